@@ -1,0 +1,30 @@
+"""solid-pg psql: become psql, connected as any other subcommand would be."""
+
+import argparse
+import os
+import shutil
+
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
+
+from solid_pg.cli import Subparsers, connection
+
+
+def register(subparsers: Subparsers) -> None:
+    parser = subparsers.add_parser(
+        "psql", help="open psql", epilog="Every other argument goes to psql.", allow_abbrev=False
+    )
+    connection.add_dsn(parser)
+    parser.set_defaults(run=run, passed_on=[])
+
+
+def run(args: argparse.Namespace) -> None:
+    from solid_pg.embedded import runtime
+
+    parameters = conninfo_to_dict(connection.conninfo(args))
+    # Every local user can read a process's arguments.
+    if password := parameters.pop("password", None):
+        os.environ["PGPASSWORD"] = str(password)
+    version = runtime.chosen_version()
+    search = os.pathsep.join([str(runtime.location(version) / "bin"), *os.get_exec_path()])
+    program = shutil.which("psql", path=search) or runtime.ensure(version) / "bin" / "psql"
+    os.execv(program, [program, "--dbname", make_conninfo("", **parameters), *args.passed_on])

@@ -1,0 +1,26 @@
+"""The server that the command uses when it is given no other."""
+
+from solid_pg.embedded import runtime, system
+from solid_pg.embedded.server import Server
+
+DATABASE = "solid"
+_SETTINGS = {"shared_buffers": "512MB", "maintenance_work_mem": "512MB", "max_wal_size": "4GB"}
+
+
+def server() -> Server:
+    version = runtime.chosen_version()
+    return Server(system.home() / f"server{version}", version, _SETTINGS)
+
+
+def start() -> str:
+    """Have the server running, with the installed version of the extension in its database. Returns the URL."""
+    embedded = server()
+    embedded.start()
+    with system.locked(embedded.directory):
+        with embedded.connect() as connection:
+            if not connection.execute("SELECT FROM pg_database WHERE datname = %s", [DATABASE]).rowcount:
+                connection.execute(f"CREATE DATABASE {DATABASE}")
+        with embedded.connect(DATABASE) as connection:
+            connection.execute("CREATE EXTENSION IF NOT EXISTS solid_pg CASCADE")
+            connection.execute("ALTER EXTENSION solid_pg UPDATE")
+    return embedded.url(DATABASE)
