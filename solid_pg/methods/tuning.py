@@ -1,0 +1,64 @@
+"""Chooses an index's network and its `c`, on cells that are present but hidden."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from solid_pg.methods.network import Network, train
+from solid_pg.methods.ranking import Completed, Ranking, category_gaps
+from solid_pg.methods.recall import blank, recall
+from solid_pg.methods.space import Matrix, Space, Tick
+
+K = 10
+QUERIES = 300
+C_GRID = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0)
+C_NEUTRAL = 0.35
+HIDDEN_SHARE = 0.2
+CHUNK_CELLS = 500_000
+
+
+def complete(network: Network, X: Matrix, rows: NDArray[np.intp], tick: Tick) -> Completed:
+    """Reconstructs `X[rows]` a chunk at a time."""
+    step = min(2000, max(1, CHUNK_CELLS // X.shape[1]))
+    values = np.empty((len(rows), X.shape[1]), np.float32)
+    variances = []
+    for start in range(0, len(rows), step):
+        tick("completing the sample")
+        values[start : start + step], variance = network.reconstruct(X[rows[start : start + step]])
+        variances.append(variance)
+    return Completed(values, np.concatenate(variances))
+
+
+def choose_network(X: Matrix, space: Space, seed: int, tick: Tick) -> Network:
+    return train(X, space, seed=seed, tick=tick)
+
+
+def choose_ranking(X: Matrix, space: Space, network: Network, rng: np.random.Generator, tick: Tick) -> Ranking:
+    """The ranking whose `c` best recovers the neighbours after more cells are hidden.
+
+    A distance that was unknown from the start gets the same neutral estimate in the truth and in every trial,
+    so only distances that were measured, then hidden, tell the trials apart.
+    """
+    gaps = category_gaps(X, space)
+    neutral = Ranking(space, gaps, C_NEUTRAL)
+    attributes = len(space.widths)
+    sample = X[rng.permutation(len(X))[: min(3000, 60_000 // attributes, 4_000_000 // X.shape[1])]]
+    if len(sample) <= 2 * K or attributes == 1:
+        return neutral
+    everyone, first = np.arange(len(sample)), slice(QUERIES)
+    known = complete(network, sample, everyone, tick)
+    sample[np.repeat(blank(len(sample), attributes, HIDDEN_SHARE, rng), space.widths, axis=1)] = np.nan
+    guessed = complete(network, sample, everyone, tick)
+
+    trials = [Ranking(space, gaps, c) for c in C_GRID]
+    truth = np.zeros((min(QUERIES, len(sample)), len(sample)), np.float32)
+    np.fill_diagonal(truth, np.inf)
+    found = [truth.copy() for _ in trials]
+    for a, weight in enumerate(space.weights):
+        tick("choosing c")
+        before = neutral.across(a, neutral.norms(a, known.take(first), known), known.take(first), known)
+        truth += weight * before
+        measured = (known.variance[first, a, None] + known.variance[:, a]) == 0
+        norms = neutral.norms(a, guessed.take(first), guessed)
+        for trial, total in zip(trials, found, strict=True):
+            total += weight * np.where(measured, trial.across(a, norms, guessed.take(first), guessed), before)
+    return trials[int(np.argmax([recall(truth, total, K) for total in found]))]
