@@ -1,5 +1,6 @@
 """Fixtures. Each pytest process gets a throwaway server, started by the first test that needs it."""
 
+import os
 import secrets
 import shutil
 from contextlib import ExitStack, contextmanager
@@ -8,6 +9,7 @@ from pathlib import Path
 import pytest
 from pytest_postgresql import factories
 
+from solid_pg.embedded import default, runtime
 from solid_pg.embedded.server import PORT, SUPERUSER, Server
 
 SETTINGS = {"fsync": "off", "synchronous_commit": "off", "full_page_writes": "off"}
@@ -82,3 +84,24 @@ def bare_db(server, request):
 def dsn(server, db):
     """The connection string of `db`."""
     return server.url(db.info.dbname)
+
+
+@pytest.fixture
+def home(monkeypatch):
+    """A SOLID_PG_HOME of its own for the command, which shares only the downloaded programs."""
+    programs = runtime.ensure(runtime.chosen_version()).parent
+    directory = unused_directory()
+    directory.mkdir()
+    directory.chmod(0o755)
+    (directory / "runtime").symlink_to(programs)
+    monkeypatch.setenv("SOLID_PG_HOME", str(directory))
+    embedded = default.server()
+    yield directory
+    embedded.stop("immediate")
+    shutil.rmtree(directory)
+
+
+def pytest_configure():
+    # Whoever runs the tests may have libpq's variables pointing at a database that matters.
+    for name in [name for name in os.environ if name.startswith("PG")]:
+        del os.environ[name]

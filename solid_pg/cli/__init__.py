@@ -14,8 +14,11 @@ from solid_pg.errors import SolidError
 Subparsers: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 _SUBCOMMANDS = (
+    "demo",
     "server",
     "psql",
+    "install",
+    "plot",
 )
 
 

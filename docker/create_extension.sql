@@ -1,0 +1,1 @@
+CREATE EXTENSION solid_pg CASCADE;

@@ -1,0 +1,1 @@
+"""A tour of solid_pg on two real tables."""

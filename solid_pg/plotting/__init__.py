@@ -1,0 +1,1 @@
+"""Pictures of a table: its map and its correlations."""
