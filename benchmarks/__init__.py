@@ -1,1 +1,1 @@
-"""Benchmarks. Each runs as `python -m benchmarks.NAME`."""
+"""Benchmarks. Run each from the repository's root as `python -m benchmarks.NAME [DATA_DIR]`."""

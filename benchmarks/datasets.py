@@ -1,0 +1,60 @@
+"""Complete tables for the benchmarks, scaled as the engine scales them.
+
+A data folder holds one `.npz` per table: an array (rows, width) per attribute, and an optional `label`.
+"""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from solid_pg.methods.space import Matrix, Space
+
+PAIRS = 20_000
+
+
+def read(path: Path, rows: int | None = None, seed: int = 0) -> dict[str, Matrix]:
+    """Each attribute's unscaled values, shuffled (files are often sorted by class) and cut to `rows`."""
+    with np.load(path) as file:
+        columns = {name: file[name] for name in file.files if name != "label"}
+    count = len(next(iter(columns.values())))
+    order = np.random.default_rng(seed).permutation(count)[:rows]
+    return {name: values.reshape(count, -1)[order].astype(np.float32) for name, values in columns.items()}
+
+
+def scaled(columns: Sequence[Matrix], seed: int = 0) -> tuple[Matrix, Space]:
+    """The columns side by side as l2 attributes, each divided by the mean distance between two rows."""
+    first, second = np.random.default_rng(seed).integers(len(columns[0]), size=(2, PAIRS))
+    blocks = []
+    for values in columns:
+        scale = np.linalg.norm(values[first] - values[second], axis=1)[first != second].mean() or 1.0
+        blocks.append((values - values.mean() if values.shape[1] == 1 else values) / scale)
+    widths = tuple(block.shape[1] for block in blocks)
+    return np.hstack(blocks).astype(np.float32), Space(widths, ("l2",) * len(widths), (1.0,) * len(widths))
+
+
+def load(path: Path, rows: int | None = None, seed: int = 0) -> tuple[Matrix, Space]:
+    return scaled(list(read(path, rows, seed).values()), seed)
+
+
+def tables(
+    folder: Path | None, rows: int | None = None, names: Sequence[str] | None = None
+) -> Iterator[tuple[str, Matrix, Space]]:
+    """The folder's tables or, without a folder, two that come with scikit-learn."""
+    if folder is None:
+        from sklearn.datasets import load_breast_cancer, load_wine
+
+        for name, loader in (("breast_cancer", load_breast_cancer), ("wine", load_wine)):
+            if not names or name in names:
+                values = np.random.default_rng(0).permutation(loader().data)[:rows]
+                yield name, *scaled(np.hsplit(values, values.shape[1]))
+        return
+    for path in sorted(folder.glob("*.npz")):
+        if not names or path.stem in names:
+            yield path.stem, *load(path, rows)
+
+
+def with_gaps(X: Matrix, space: Space, gaps: NDArray[np.bool_]) -> Matrix:
+    """A copy of `X` without the attributes marked in `gaps` (rows, attributes)."""
+    return np.where(np.repeat(gaps, space.widths, axis=1), np.float32(np.nan), X)

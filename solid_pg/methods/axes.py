@@ -1,0 +1,44 @@
+"""Principal axes, in order of variance and with repeatable signs."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from solid_pg.methods.space import Matrix, Tick
+
+Array = NDArray[Any]
+
+_EXTRA_AXES = 16
+_PASSES = 4
+
+
+def leading_axes(covariance: Array, count: int) -> Array:
+    """(coordinates, count), with zero columns beyond the rank."""
+    variances, vectors = np.linalg.eigh(covariance)
+    rank = min(count, int((variances > 1e-12 * variances[-1]).sum()))
+    axes = np.zeros((len(covariance), count))
+    axes[:, :rank] = vectors[:, ::-1][:, :rank]
+    return axes
+
+
+def principal_axes(centred: Matrix, count: int, rng: np.random.Generator, tick: Tick) -> Matrix:
+    """`leading_axes` of complete rows. Wide rows take subspace iteration, which needs no covariance matrix."""
+    width = centred.shape[1]
+    if width <= max(256, count + _EXTRA_AXES):
+        return leading_axes((centred.T @ centred).astype(np.float64), count).astype(np.float32)
+    basis = rng.standard_normal((width, count + _EXTRA_AXES), dtype=np.float32)
+    for _ in range(_PASSES):
+        tick("finding principal axes")
+        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    scores = (centred @ basis).astype(np.float64)
+    return np.asarray(basis @ leading_axes(scores.T @ scores, count), np.float32)
+
+
+def stable_signs(loadings: Array) -> Array:
+    """+1 or -1 per column, such that strong loadings are positive.
+
+    Earlier coordinates count for more, so that an axis such as (1, -1) is not left to sampling noise.
+    """
+    votes = np.geomspace(1, 0.2, len(loadings)) @ (loadings * np.abs(loadings))
+    return np.where(votes < 0, -1, 1).astype(loadings.dtype)

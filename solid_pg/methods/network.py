@@ -1,0 +1,87 @@
+"""The masked autoassociative network: trains on rows with gaps, fills them, and gives each row a short code."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from solid_pg.errors import BAD_DATA, SolidError
+from solid_pg.methods.axes import Array
+from solid_pg.methods.default import Projection, fit_default
+from solid_pg.methods.paper import Popov, fit_paper
+from solid_pg.methods.space import Matrix, Space, Tick
+
+MAX_HIDDEN = 1_024
+MAX_DIMS = 2_000
+_CHUNK_CELLS = 1_000_000
+_CHUNK_ROWS = 8_192
+
+
+@dataclass(frozen=True)
+class Network:
+    """A trained network. A row's results do not depend on the rows that are passed with it."""
+
+    space: Space
+    model: Projection | Popov
+    loss: float  # held-out squared error, averaged over the attributes
+    errors: Matrix  # (attributes,): held-out root mean squared error; NaN if no cell could be held out
+    mean_errors: Matrix  # the same for filling with the mean
+
+    @property
+    def shape(self) -> str:
+        """The widths of the layers, such as '30-12-30'."""
+        return self.model.shape
+
+    def reconstruct(self, X: Matrix) -> tuple[Matrix, Matrix]:
+        """`X` with its gaps filled, and the expected squared error (rows, attributes), 0 where present."""
+        filled = np.array(X, np.float32)
+        variance = np.zeros((len(X), len(self.space.widths)), np.float32)
+        for chunk in _chunks(X):
+            missing = np.isnan(filled[chunk])
+            rows = np.flatnonzero(missing.any(axis=1))
+            if len(rows):
+                given, missing = filled[chunk][rows], missing[rows]
+                values, variance[chunk][rows] = self.model.estimate(given, missing)
+                filled[chunk][rows] = np.where(missing, values, given)
+        return filled, variance
+
+    def embed(self, X: Matrix) -> Matrix:
+        """(rows, dims), with the axes in order of variance. Axes beyond the data's rank are 0."""
+        X = np.asarray(X, np.float32)
+        if len(X) == 1:
+            return self.model.embed_row(X[0])[None]
+        return np.concatenate([self.model.embed(X[chunk]) for chunk in _chunks(X)])
+
+
+def train(
+    X: Matrix,
+    space: Space,
+    *,
+    hidden: int | None = None,
+    method: str = "default",
+    dims: int = 2,
+    seed: int = 0,
+    tick: Tick = lambda progress: None,
+) -> Network:
+    """Trains the linear network, or the five-layer one if `hidden` gives the width of its non-linear layers."""
+    if method not in ("default", "paper"):
+        raise SolidError(f'unknown method "{method}"', "Use 'default' or 'paper'.")
+    if not 1 <= dims <= MAX_DIMS:
+        raise SolidError(f"dims must be between 1 and {MAX_DIMS}, not {dims}")
+    if hidden is not None and not 1 <= hidden <= MAX_HIDDEN:
+        raise SolidError(f"hidden must be between 1 and {MAX_HIDDEN}, not {hidden}", "Omit it for a linear network.")
+    if not X.size:
+        raise SolidError("there are no values to train on", sqlstate=BAD_DATA)
+    fit = fit_paper if method == "paper" else fit_default
+    model, errors, mean_errors = fit(np.asarray(X, np.float32), space, hidden, dims, np.random.default_rng(seed), tick)
+    measured = errors[~np.isnan(errors)]
+    return Network(space, model, float(measured.mean()) if len(measured) else 0.0, _root(errors), _root(mean_errors))
+
+
+def _root(squares: Array) -> Matrix:
+    return np.asarray(np.sqrt(squares), np.float32)
+
+
+def _chunks(X: Matrix) -> Iterator[slice]:
+    size = min(_CHUNK_CELLS // X.shape[1] + 1, _CHUNK_ROWS)
+    return (slice(start, start + size) for start in range(0, max(len(X), 1), size))
