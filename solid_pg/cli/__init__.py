@@ -18,6 +18,7 @@ _SUBCOMMANDS = (
     "server",
     "psql",
     "install",
+    "load",
     "plot",
 )
 

@@ -1,0 +1,91 @@
+"""Counts of the ways in which a column's cells are spelled."""
+
+import enum
+from collections import Counter
+from collections.abc import Collection
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from solid_pg.loading.cells import INFINITY, VECTOR, matches, number_pattern
+
+_DAY = r"\d{4}-\d\d-\d\d"
+_MOMENT = rf"{_DAY}[T ]\d\d:\d\d(?::\d\d(?:\.\d{{1,6}})?)?"
+_EXAMPLES = 3
+
+
+class Shape(enum.Enum):
+    """A cell has the first shape whose pattern it matches."""
+
+    INTEGER = r"[-+]?(?:0|[1-9]\d{0,17})|-0\d{1,17}"
+    PADDED = r"0\d+"
+    PADDED_POINT = r"0\d+\.\d+"
+    PADDED_COMMA = r"0\d+,\d+"
+    LONG = r"[-+]?\d+"
+    MARKLESS = rf"[-+]?\d+[eE][-+]?\d+|{INFINITY}"
+    UNSURE_POINT = r"[-+]?[1-9]\d{0,2}\.\d{3}"
+    UNSURE_COMMA = r"[-+]?[1-9]\d{0,2},\d{3}"
+    POINT = number_pattern(".", grouped=False)
+    COMMA = number_pattern(",", grouped=False)
+    SPACED = "[-+]?[1-9]\\d{0,2}(?:[ '\u2019\u00a0\u202f]\\d{3})+"
+    GROUPED_POINT = number_pattern(".", grouped=True)
+    GROUPED_COMMA = number_pattern(",", grouped=True)
+    VECTOR = VECTOR
+    BOOLEAN = "(?i:true|false)"
+    DATE = _DAY
+    TIMESTAMP = _MOMENT
+    ZONED = rf"{_MOMENT}(?:Z|[-+]\d\d(?::?\d\d)?)"
+    LOCAL_DATE = r"\d{1,4}[-/. ](?:\d\d?|\pL{3,9})[-/. ]\d{1,4}(?:[T ].*)?"
+    QUANTITY = r"[-\x{2212}(<>~]?\p{Sc}?\pZ?-?\p{Nd}[\p{Nd}.,\pZ]*(?:[%)\p{Sc}]|\pZ[\pL°/]{1,4})?"
+    WORD = "(?s:.*)"
+
+
+NUMBERS = frozenset(list(Shape)[: list(Shape).index(Shape.VECTOR)])
+
+
+class Example(NamedTuple):
+    row: int
+    value: str
+
+
+class Census:
+    """How many cells have each shape, with the first few distinct ones as examples."""
+
+    def __init__(self) -> None:
+        self.counts: Counter[Shape] = Counter()
+        self.overflows = False
+        self._examples: dict[Shape, dict[str, int]] = {}
+
+    def add(self, cells: pa.Array, rows: NDArray[np.int64]) -> None:
+        """Count a batch of cells. Nulls are passed over."""
+        left = pa.record_batch({"cell": cells, "row": rows}).drop_null()
+        for shape in Shape:
+            if not left.num_rows:
+                break
+            mask = matches(left["cell"], shape.value)
+            if mask.true_count:
+                self._count(shape, left.filter(mask))
+                left = left.filter(pc.invert(mask))
+
+    def count(self, shapes: Collection[Shape]) -> int:
+        return sum(self.counts[shape] for shape in shapes)
+
+    def examples(self, shapes: Collection[Shape]) -> list[Example]:
+        """Distinct cells of these shapes, in file order."""
+        return sorted(Example(row, value) for shape in shapes for value, row in self._examples.get(shape, {}).items())
+
+    def _count(self, shape: Shape, found: pa.RecordBatch) -> None:
+        self.counts[shape] += found.num_rows
+        if shape is Shape.LONG:
+            try:
+                found["cell"].cast(pa.int64())
+            except pa.ArrowInvalid:
+                self.overflows = True
+        examples = self._examples.setdefault(shape, {})
+        while found.num_rows and len(examples) < _EXAMPLES:
+            cell = found["cell"][0]
+            examples.setdefault(cell.as_py(), found["row"][0].as_py())
+            found = found.filter(pc.not_equal(found["cell"], cell))
