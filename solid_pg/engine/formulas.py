@@ -1,0 +1,97 @@
+"""The two methods' formulas as SQL: one term per attribute, which the distance weights and adds."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from solid_pg.engine.model import Model
+from solid_pg.engine.quoting import array, literal
+
+# PL/pgSQL resolves operators in its caller's search_path, and setting that would cost more than the formula.
+PLUS, TIMES, OVER, BELOW = (f" OPERATOR(pg_catalog.{symbol}) " for symbol in "+*/<")
+ZERO, ONE = literal(0.0), literal(1.0)
+
+# With more attributes than this, two inner products cost less than an estimate's sums written out.
+_MOST_WRITTEN_OUT = 10
+
+
+def total(terms: Iterable[str], separator: str = PLUS) -> str:
+    return f"({separator.join(f'({term})' for term in terms) or ZERO})"
+
+
+def times(term: str, factor: float) -> str:
+    return f"{term}{TIMES}{literal(float(factor))}"
+
+
+@dataclass(frozen=True)
+class Formula:
+    model: Model
+    metrics: Sequence[str]
+    """Each attribute's unscaled distance, NULL where it is not shared."""
+    has: tuple[Sequence[str], Sequence[str]]
+    """Whether each of the two rows has each attribute."""
+    vector_schema: str | None = None
+    """Where pgvector is; None to use only what postgres_fdw sends to a shard, which COALESCE is not."""
+
+    @cached_property
+    def _factors(self) -> list[list[tuple[int, float]]]:
+        """For each p, the compatible attributes and their factors."""
+        return [[(int(a), float(f[a])) for a in np.flatnonzero(~np.isnan(f))] for f in self.model.factors.T]
+
+    @property
+    def _by_vectors(self) -> bool:
+        return bool(self.vector_schema) and len(self.metrics) > _MOST_WRITTEN_OUT and not self.model.paper
+
+    def _if_shared(self, a: int, then: str, otherwise: str) -> str:
+        if self.vector_schema:
+            return f"CASE WHEN {self.metrics[a]} IS NULL THEN {otherwise} ELSE {then} END"
+        return f"CASE WHEN {self.has[0][a]} AND {self.has[1][a]} THEN {then} ELSE {otherwise} END"
+
+    def _scaled(self, a: int, factor: float, otherwise: str) -> str:
+        scaled = times(self.metrics[a], factor / self.model.attributes[a].scale)
+        return f"COALESCE({scaled}, {otherwise})" if self.vector_schema else self._if_shared(a, scaled, otherwise)
+
+    def assignments(self) -> dict[str, str]:
+        """Vectors that the terms need, by name."""
+        if not self._by_vectors:
+            return {}
+        everything = range(len(self.metrics))
+        return {
+            "distances": array([ONE, *(self._scaled(a, 1.0, ZERO) for a in everything)]),
+            "shared": array([ONE, *(self._if_shared(a, ONE, ZERO) for a in everything)]),
+        }
+
+    def terms(self, weights: Sequence[float] | None = None) -> list[str]:
+        """Each attribute's distance, measured or estimated, times its weight."""
+        term = self._paper_term if self.model.paper else self._default_term
+        return [term(p, 1.0 if weights is None else weights[p]) for p in range(len(self.metrics))]
+
+    def _default_term(self, p: int, weight: float) -> str:
+        factors = self._factors[p]
+        if not factors or not weight:
+            return self._scaled(p, weight, literal(weight))
+        if self._by_vectors:
+            row = np.concatenate(([1.0], np.nan_to_num(self.model.factors[:, p])))
+            evidence, mass = (
+                f"{self.vector_schema}.inner_product({name}, '[{','.join(f'{x:.9g}' for x in constants)}]')"
+                for name, constants in (("distances", row * weight), ("shared", row))
+            )
+        else:
+            evidence = total([literal(weight), *(self._scaled(a, f * weight, ZERO) for a, f in factors)])
+            mass = total([ONE, *(self._if_shared(a, literal(f), ZERO) for a, f in factors)])
+        return self._scaled(p, weight, f"{evidence}{OVER}{mass}")
+
+    def _paper_term(self, a: int, weight: float) -> str:
+        """Equation 1, with each row's factor consolidated by Algorithm 2."""
+        compatible = [(p, f) for p, factors in enumerate(self._factors) for b, f in factors if b == a]
+        term = self._scaled(a, weight, ZERO)
+        if not compatible:
+            return term
+        t, q = (
+            f"CASE WHEN {' AND '.join(has[p] for p, _ in compatible)} THEN {ONE} "
+            f"ELSE {total(f'CASE WHEN {has[p]} THEN {ZERO} ELSE {literal(f)} END' for p, f in compatible)} END"
+            for has in self.has
+        )
+        return f"({t}{TIMES}{q}){TIMES}{term}"

@@ -1,0 +1,140 @@
+"""Fitting a similarity model: scales, CorDiS correlations and compatibility factors."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from solid_pg.engine import limits
+from solid_pg.engine.attributes import Attribute
+from solid_pg.engine.database import Database, caller_path, value
+from solid_pg.engine.relation import Relation
+from solid_pg.engine.sampling import Sample, Sampler
+from solid_pg.engine.selection import Selection
+from solid_pg.errors import BAD_DATA, SolidError
+from solid_pg.methods import cordis as cordis_method
+from solid_pg.methods.cordis import Floats
+from solid_pg.methods.factors import default_factors, paper_factors
+
+METHODS = ("default", "paper")
+_CUSTOM_ROWS = 250
+
+
+@dataclass(frozen=True)
+class Model:
+    attributes: Sequence[Attribute]
+    correlations: Floats
+    settings: dict[str, Any]
+    """The options, and the rows used."""
+
+    @property
+    def paper(self) -> bool:
+        return bool(self.settings["method"] == "paper")
+
+    @property
+    def factors(self) -> Floats:
+        return (paper_factors if self.paper else default_factors)(self.correlations, self.settings["threshold"])
+
+
+def _by_column(name: str, given: object) -> Mapping[str, object]:
+    if given is not None and not isinstance(given, Mapping):
+        raise SolidError(f"{name} must be a JSON object", 'Key it by column name, as in {"photo": ...}.')
+    return given or {}
+
+
+def fit(
+    db: Database,
+    relation: Relation,
+    *,
+    columns: Sequence[str] | None = None,
+    metrics: object = None,
+    weights: object = None,
+    method: str | None = None,
+    cordis: str | None = None,
+    correlation: str | None = None,
+    threshold: float | str | None = None,
+    sample_rows: int | None = None,
+    seed: int | None = None,
+) -> Model:
+    """Fit on a sample, with the caller's rights. Stores nothing."""
+    method = limits.choice("method", method, "default", METHODS)
+    paper = method == "paper"
+    settings: dict[str, Any] = {
+        "method": method,
+        "cordis": limits.choice("cordis", cordis, "means" if paper else "pairs", ("pairs", "means")),
+        "correlation": limits.choice("correlation", correlation, "pearson", ("pearson", "spearman")),
+        "threshold": (0.5 if paper else 0.0) if threshold is None else float(threshold),
+        "sample_rows": limits.whole("sample_rows", sample_rows, 1_000, 2, limits.FIT_ROWS),
+        "seed": limits.whole("seed", seed, 0, 0, limits.SEED),
+    }
+    if not 0 <= settings["threshold"] <= 1:
+        raise SolidError(f"threshold is {threshold}, but must be from 0 to 1", "It is the least correlation to use.")
+    selection = Selection(db, relation, columns, _by_column("metrics", metrics), _by_column("weights", weights))
+    sampler = Sampler(db, relation, settings["seed"])
+    selection.measure_widths(sampler)
+    customs = [i for i, attribute in enumerate(selection.attributes) if attribute.kind == "custom"]
+    sample = sampler.sample(selection.attributes, settings["sample_rows"], customs)
+    if len(sample.records) < 2:
+        raise SolidError(f"{relation.label} has only one row", "Distances need at least two.", BAD_DATA)
+    kept = selection.screen(sample)
+    present = np.column_stack([sample.present(position) for position in kept])
+    survey = cordis_method.survey(
+        _matrices(db, sample, kept),
+        present,
+        fair_rows=sample.fair_rows,
+        form=settings["cordis"],
+        correlation=settings["correlation"],
+        seed=settings["seed"],
+    )
+    scales = survey.diameters if paper else survey.scales
+    attributes = [
+        replace(
+            attribute,
+            scale=float(np.clip(scale, *limits.SCALES)) if scale > 0 else 1.0,
+            present=float(has[: sample.fair_rows].mean()),
+            extreme=_extreme(sample, position, scale),
+        )
+        for attribute, position, scale, has in zip(selection.attributes, kept, scales, present.T, strict=True)
+    ]
+    db.notice(selection.report())
+    settings |= {"rows_used": len(sample.records), "table_rows": sample.table_rows}
+    return Model(attributes, survey.correlations, settings)
+
+
+def _extreme(sample: Sample, position: int, scale: float) -> bool:
+    attribute = sample.packing.attributes[position]
+    if attribute.kind not in ("vector", "array"):
+        return False
+    magnitude = np.nanmax(np.abs(sample.packing.values(sample.records, position)))
+    offset = attribute.kind == "array" and attribute.metric != "cosine" and magnitude > 100 * scale
+    return bool(offset or not 1e-15 < magnitude < 1e15)
+
+
+def _matrices(db: Database, sample: Sample, positions: Sequence[int]) -> Iterator[Floats]:
+    for position in positions:
+        attribute = sample.packing.attributes[position]
+        db.tick(f"measuring {attribute.name}")
+        if attribute.kind == "custom":
+            yield custom_matrix(db, attribute, sample.texts[position], _CUSTOM_ROWS)
+        else:
+            yield cordis_method.distance_matrix(sample.packing.values(sample.records, position), attribute.metric)
+
+
+def custom_matrix(db: Database, attribute: Attribute, texts: Sequence[str | None], most: int) -> Floats:
+    """The user's metric between the first `most` rows that have the attribute; NaN for all other pairs."""
+    rows = np.flatnonzero([text is not None for text in texts])[:most]
+    with caller_path(db):
+        distances = value(
+            db,
+            f"""WITH v AS MATERIALIZED (SELECT x::{attribute.column.sql_type} AS x, i
+                                        FROM pg_catalog.unnest($1::pg_catalog.text[]) WITH ORDINALITY u(x, i))
+                SELECT ARRAY(SELECT {attribute.metric}(a.x, b.x)::double precision
+                             FROM v a JOIN v b ON a.i OPERATOR(pg_catalog.<) b.i ORDER BY a.i, b.i)""",
+            [texts[row] for row in rows],
+        )
+    measured = np.abs(np.array(distances, dtype=np.float64))
+    first, second = (rows[side] for side in np.triu_indices(len(rows), 1))
+    matrix = np.full((len(texts), len(texts)), np.nan)
+    matrix[first, second] = matrix[second, first] = np.where(np.isfinite(measured), measured, np.nan)
+    return matrix

@@ -1,0 +1,175 @@
+"""Generated SQL that reads a jsonb query and per-query weights, and measures what pgvector cannot."""
+
+from collections.abc import Sequence
+
+from solid_pg.engine import limits
+from solid_pg.engine.attributes import FLOOR, INFINITY, Attribute, Comparison, Operand
+from solid_pg.engine.database import SAFE_PATH
+from solid_pg.engine.functions import Functions
+from solid_pg.engine.quoting import array, literal, text_array
+
+# The cost makes a generic plan, which would parse the argument for each row, lose to a custom plan.
+_PARSER = f"IMMUTABLE PARALLEL SAFE COST 10000 SET search_path = {SAFE_PATH}"
+
+
+def write_names(functions: Functions, attributes: Sequence[Attribute]) -> str:
+    """The one place where generated SQL holds the columns' names as text; written again after a rename."""
+    return functions.sql("names", [], "text[]", text_array(a.name for a in attributes)) + "()"
+
+
+def _field(attribute: Attribute) -> tuple[str, str]:
+    """The SQL type and type name that hold a query's value. A query for 2.5 suits an integer column too."""
+    column = attribute.column
+    if attribute.kind == "array" and column.type_name != "_float4":
+        return "double precision[]", "_float8"
+    if attribute.kind == "scalar" and column.type_name in ("int2", "int4", "int8"):
+        return "double precision", "float8"
+    return column.sql_type, column.type_name
+
+
+class JsonQuery:
+    """Turns a jsonb object into a typed row of the attributes, once per statement when it is a constant."""
+
+    def __init__(self, functions: Functions, attributes: Sequence[Attribute]) -> None:
+        self.names = write_names(functions, attributes)
+        self.type = functions.private("query")
+        self._table = functions.relation.sql
+        self._fields = [_field(attribute) for attribute in attributes]
+        fields = ", ".join(f"a{i} {sql_type}" for i, (sql_type, _) in enumerate(self._fields))
+        functions.db.rows(f"CREATE TYPE {self.type} AS ({fields})")
+        checks = "".join(
+            self._width_check(i, attribute, functions.relation.vector_schema)
+            for i, attribute in enumerate(attributes)
+            if attribute.kind in ("vector", "array")
+        )
+        self._parse = functions.plpgsql(
+            "parse",
+            ["query jsonb", "relation regclass"],
+            self.type,
+            f"""DECLARE
+    names text[] := {self.names};
+    label text := (SELECT quote_ident(relname) FROM pg_class WHERE oid = relation);
+    stray text;
+    q {self.type};
+BEGIN
+    IF jsonb_typeof(query) NOT IN ('object', 'null') THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'the query must be a JSON object',
+            HINT = 'Key it by column name, as in {{"price": 12.5}}.';
+    END IF;
+    query := NULLIF(query, 'null');
+    FOR stray IN SELECT jsonb_object_keys(query - names) EXCEPT
+                 SELECT attname FROM pg_attribute WHERE attrelid = relation AND attnum > 0 LOOP
+        RAISE undefined_column USING MESSAGE = format('column "%s" of %s does not exist', stray, label),
+            HINT = format('The attributes are: %s.', array_to_string(names, ', '));
+    END LOOP;
+    q := jsonb_populate_record(q, (SELECT jsonb_object_agg('a' || i - 1, query -> name)
+                                   FROM unnest(names) WITH ORDINALITY u(name, i)));{checks}
+    RETURN q;
+END""",
+            _PARSER,
+        )
+        self._regclass = functions.relation.regclass
+
+    @staticmethod
+    def _width_check(position: int, attribute: Attribute, vector_schema: str) -> str:
+        width = f"{vector_schema}.vector_dims" if attribute.kind == "vector" else "cardinality"
+        return f"""
+    IF {width}(q.a{position}) <> {attribute.width} THEN
+        RAISE data_exception USING HINT = 'Give every dimension, or leave the key out.', MESSAGE = format(
+            'column "%s" of %s has {attribute.width} dimensions, but the query has %s',
+            names[{position + 1}], label, {width}(q.a{position}));
+    END IF;"""
+
+    def parsed(self, query: str) -> str:
+        return f"{self._parse}({query}, {self._regclass})"
+
+    def operands(self, row: str) -> list[Operand]:
+        return [Operand(f"{row}.a{i}", type_name) for i, (_, type_name) in enumerate(self._fields)]
+
+
+def write_weights(functions: Functions, attributes: Sequence[Attribute], names: str, *, normalise: bool) -> str:
+    """A function from a jsonb of overrides, or NULL, to every attribute's weight."""
+    low, high = limits.WEIGHTS
+    hint = literal(limits.WEIGHT_HINT)
+    return functions.plpgsql(
+        "weights",
+        ["given jsonb"],
+        "double precision[]",
+        f"""DECLARE
+    names text[] := {names};
+    weights double precision[] := {array(literal(attribute.weight) for attribute in attributes)};
+    name text;
+    weight jsonb;
+    total double precision;
+BEGIN
+    IF jsonb_typeof(given) <> 'object' THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'weights must be a JSON object', HINT = {hint};
+    END IF;
+    FOR name, weight IN SELECT * FROM jsonb_each(given) LOOP
+        IF name <> ALL (names) THEN
+            RAISE undefined_column USING MESSAGE = format('"%s" in weights is not an attribute', name),
+                HINT = format('The attributes are: %s.', array_to_string(names, ', '));
+        ELSIF weight <> '0' AND weight NOT BETWEEN '{low}' AND '{high}' THEN
+            RAISE invalid_parameter_value USING MESSAGE = format('invalid weight for "%s"', name), HINT = {hint};
+        END IF;
+        weights[array_position(names, name)] := weight::double precision;
+    END LOOP;
+    total := (SELECT sum(w) FROM unnest(weights) w);
+    IF total = 0 THEN
+        RAISE invalid_parameter_value USING MESSAGE = 'every weight is 0', HINT = {hint};
+    END IF;
+    RETURN {"ARRAY(SELECT w / total FROM unnest(weights) w)" if normalise else "weights"};
+END""",
+        _PARSER,
+    )
+
+
+_SUMS = {
+    "l2": "sqrt(sum((x - y) ^ 2) * cardinality(a) / count(*))",
+    "l1": "sum(abs(x - y)) * cardinality(a) / count(*)",
+    "cosine": "1 - sum(x * y) / NULLIF(sqrt(sum(x * x)) * sqrt(sum(y * y)), 0)",
+}
+
+
+def comparisons(functions: Functions, attributes: Sequence[Attribute]) -> list[Comparison]:
+    schema = functions.relation.vector_schema
+    return [Comparison(a, schema, functions.private(f"metric{i}")) for i, a in enumerate(attributes)]
+
+
+def write_custom_metric(functions: Functions, position: int, attribute: Attribute) -> None:
+    functions.sql(
+        f"metric{position}",
+        [f"{name} {attribute.column.sql_type}" for name in "ab"],
+        "double precision",
+        f"CASE WHEN num_nulls(a, b) = 0 THEN abs({attribute.metric}(a, b)::double precision) + {literal(FLOOR)} END",
+    )
+
+
+def write_array_metric(functions: Functions, position: int, comparison: Comparison) -> None:
+    """Arrays without gaps go to pgvector. Others are compared on their shared elements, scaled up to all."""
+    attribute = comparison.attribute
+    vector = f"::{comparison.vector_schema}.vector"
+    whole = "array_ndims(a) = 1 AND array_ndims(b) = 1 AND " + " AND ".join(
+        f"{literal(1e15)} > ALL ({x}) AND {literal(-1e15)} < ALL ({x})" for x in "ab"
+    )
+    bounded = ", ".join(f"LEAST(GREATEST({x}, -1e100), 1e100) + 1e-80 - 1e-80 AS {x}" for x in "xy")
+    functions.plpgsql(
+        f"metric{position}",
+        ["a double precision[]", "b double precision[]"],
+        "double precision",
+        f"""BEGIN
+    IF cardinality(a) = 0 OR cardinality(b) = 0 THEN
+        RETURN NULL;
+    ELSIF cardinality(a) <> cardinality(b) THEN
+        RAISE data_exception USING HINT = 'Give every value the same length.',
+            MESSAGE = format('different array lengths %s and %s', cardinality(a), cardinality(b));
+    ELSIF {"false" if attribute.extreme else whole} THEN
+        RETURN NULLIF({comparison.operator("a" + vector, "b" + vector)}, 'NaN');
+    END IF;
+    RETURN (SELECT CASE WHEN distance < 1e-15 * {literal(attribute.scale)} THEN 0 ELSE distance END
+            FROM (SELECT {_SUMS[attribute.metric]} AS distance
+                  FROM (SELECT {bounded} FROM unnest(a, b) u(x, y)
+                        WHERE abs(x) < {INFINITY} AND abs(y) < {INFINITY}) shared) summed);
+END""",
+        f"IMMUTABLE STRICT PARALLEL SAFE SET search_path = {SAFE_PATH}",
+    )

@@ -1,0 +1,136 @@
+"""Fair, repeatable samples that read a bounded part of a table."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from solid_pg.engine.attributes import Attribute
+from solid_pg.engine.database import Database, Row, caller_path
+from solid_pg.engine.packing import Packing, Records, as_text, operands
+from solid_pg.engine.quoting import array, ident
+from solid_pg.engine.relation import Relation
+from solid_pg.errors import BAD_DATA, SolidError
+
+# Rows of one page are alike in a sorted table, so a sample is thinned from many pages.
+_PAGES = 1_500
+_BYTES = 64_000_000
+# An attribute in fewer sampled rows than this is rare. Seeking it among _ROWS_SOUGHT finds one in 0.1% of rows.
+_ENOUGH = 100
+_ROWS_SOUGHT = 150_000
+_MOST_EXTRA = 600
+
+
+@dataclass(frozen=True)
+class Sample:
+    packing: Packing
+    records: Records
+    texts: dict[int, list[str | None]]
+    """The values of the attributes asked for as text, by position."""
+    fair_rows: int
+    """Rows past this many were drawn for having a rare attribute."""
+    table_rows: int
+    """An estimate."""
+
+    def present(self, position: int) -> NDArray[np.bool_]:
+        if self.packing.attributes[position].kind == "custom":
+            return np.array([text is not None for text in self.texts[position]])
+        return np.asarray(~np.isnan(self.packing.values(self.records, position)).all(axis=1))
+
+
+class Sampler:
+    """Draws from one relation, with the caller's rights. Views and shards have no pages and are read through."""
+
+    def __init__(self, db: Database, relation: Relation, seed: int) -> None:
+        self._db = db
+        self._relation = relation
+        self._seed = seed
+        self._paged = relation.kind in "rpm" and not relation.sharded
+        self._share = self._share_of(_PAGES)
+        seen = self._count()
+        while seen < _PAGES and self._share < 1:  # Mostly empty pages.
+            self._share = min(1.0, self._share * 8)
+            seen = self._count()
+        if not seen:
+            raise SolidError(f"{relation.label} is empty", "Load its rows first.", BAD_DATA)
+        self.table_rows = round(seen / self._share)
+
+    def _share_of(self, pages: int) -> float:
+        return min(1.0, pages / max(1, self._relation.pages)) if self._paged else 1.0
+
+    def _source(self, share: float) -> str:
+        if share == 1:
+            return f"{self._relation.sql} t"
+        return f"{self._relation.sql} t TABLESAMPLE pg_catalog.system({100 * share!r}) REPEATABLE ({self._seed})"
+
+    def _share_for(self, rows: int) -> float:
+        return min(1.0, max(self._share, rows / self.table_rows))
+
+    def _run(self, sql: str) -> list[Row]:
+        with caller_path(self._db):
+            return self._db.rows(sql)
+
+    def _count(self) -> int:
+        return int(self._run(f"SELECT pg_catalog.count(*) AS seen FROM {self._source(self._share)}")[0]["seen"])
+
+    def _draw(
+        self, attributes: Sequence[Attribute], select: str, count: int, having: Sequence[Attribute] = ()
+    ) -> list[Row]:
+        """Up to `count` random rows, of those that have any attribute in `having`."""
+        columns = ", ".join(f"t.{ident(attribute.name)}" for attribute in attributes)
+        where = " OR ".join(f"t.{ident(attribute.name)} IS NOT NULL" for attribute in having) or "true"
+        source = self._source(self._share_for(_ROWS_SOUGHT if having else 2 * count))
+        place = "pg_catalog.hashtid(t.ctid)" if self._paged else "pg_catalog.row_number() OVER ()"
+        order = f"pg_catalog.hashint8extended({place}, {self._seed})"
+        return self._run(
+            f"SELECT {select} FROM (SELECT {columns} FROM {source} WHERE {where} ORDER BY {order} LIMIT {count}) t"
+        )
+
+    def widths(self, attribute: Attribute) -> list[int]:
+        """The lengths of a column's vectors or arrays; -1 stands for an array of more than one dimension."""
+        if attribute.kind == "vector" and attribute.column.modifier > 0:
+            return [attribute.column.modifier]
+        x = f"t.{ident(attribute.name)}"
+        width = f"{self._relation.vector_schema}.vector_dims({x})"
+        if attribute.kind == "array":
+            nested = f"pg_catalog.array_ndims({x}) OPERATOR(pg_catalog.>) 1"
+            width = f"CASE WHEN {nested} THEN -1 ELSE pg_catalog.cardinality({x}) END"
+        rows = self._draw([attribute], f"{width} AS width", 1_000, [attribute])
+        return sorted({row["width"] for row in rows} - {0})
+
+    def sample(self, attributes: Sequence[Attribute], count: int, as_texts: Sequence[int] = ()) -> Sample:
+        """About `count` rows, fewer if they are very wide, and more that have the rare attributes."""
+        packing = Packing(attributes, self._relation.vector_schema)
+        values = operands(attributes, "t")
+        texts = f"{array(as_text(values[i]) for i in as_texts)}::pg_catalog.text[]"
+        select = f"{packing.sql(values)} AS packed, {texts} AS texts"
+        count = min(count, _BYTES // packing.dtype.itemsize)
+
+        def ordered(rows: list[Row]) -> list[Row]:
+            # By content, so that the same rows give the same model wherever they are stored.
+            return sorted(rows, key=lambda row: (row["packed"], str(row["texts"])))
+
+        def gather(rows: list[Row]) -> Sample:
+            columns = {position: [row["texts"][i] for row in rows] for i, position in enumerate(as_texts)}
+            return Sample(packing, packing.unpack(row["packed"] for row in rows), columns, len(rows), self.table_rows)
+
+        rows = ordered(self._draw(attributes, select, count))
+        rows = [rows[i] for i in np.random.default_rng(self._seed).permutation(len(rows))]
+        sample = gather(rows)
+        if len(rows) < count:
+            return sample
+        fair = len(rows)
+        enough = min(_ENOUGH, count // 4)
+        counts = np.array([sample.present(i).sum() for i in range(len(attributes))])
+        seen = {row["packed"] for row in rows}
+        while (rare := np.flatnonzero(counts < enough)).size and len(rows) < fair + min(_MOST_EXTRA, count):
+            drawn = self._draw(attributes, select, 2 * enough, [attributes[i] for i in rare])
+            extra = ordered([row for row in drawn if row["packed"] not in seen])
+            if not extra:
+                break
+            seen.update(row["packed"] for row in extra)
+            rows += extra
+            found = gather(extra)
+            counts[rare] += [found.present(i).sum() for i in rare]
+        return sample if len(rows) == fair else replace(gather(rows), fair_rows=fair)

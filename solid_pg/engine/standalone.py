@@ -1,0 +1,52 @@
+"""`solid_dist` on a server that has pgvector but not this extension: fitted on the client, kept in the table's schema."""
+
+from typing import Any
+
+from solid_pg.engine import model
+from solid_pg.engine.database import caller_path, changed, value
+from solid_pg.engine.distance_sql import PUBLIC, DistanceSql
+from solid_pg.engine.functions import GUARD, TAG_LENGTH, Functions, drop_private, drop_public, new_prefix
+from solid_pg.engine.psycopg_database import PsycopgDatabase
+from solid_pg.engine.relation import Relation, describe
+from solid_pg.errors import NOT_READY, SolidError
+
+
+def _find(db: PsycopgDatabase, table: str) -> tuple[Relation, str | None]:
+    """The table, and the prefix of its present functions."""
+    with caller_path(db):
+        oid = value(db, "SELECT $1::pg_catalog.regclass::pg_catalog.oid", table)
+    relation = describe(db, oid)
+    relation.require_owner()
+    prefix = value(
+        db,
+        """SELECT left(proname, -length($2)) FROM pg_proc JOIN pg_class c ON proargtypes[0] = reltype
+           WHERE c.oid = $1::oid AND pronamespace = relnamespace AND right(proname, length($2)) = $2""",
+        str(oid),
+        f"_{GUARD}",
+    )
+    return relation, prefix
+
+
+def _drop_helpers(db: PsycopgDatabase, relation: Relation, prefix: str, keep: list[str]) -> None:
+    with changed(db.rows, {"client_min_messages": "warning"}):
+        drop_private(db, relation.schema, prefix[:TAG_LENGTH], keep, tables=False)
+
+
+def fit(db: PsycopgDatabase, table: str, **options: Any) -> None:
+    """Fit with the options of `solid_fit`, and replace the table's functions in one transaction."""
+    with db.transaction():
+        relation, former = _find(db, table)
+        if not relation.vector_schema:
+            raise SolidError("pgvector is not installed in this database", "Run CREATE EXTENSION vector.", NOT_READY)
+        fitted = model.fit(db, relation, **options)
+        prefix = new_prefix(former)
+        DistanceSql(Functions(db, relation, prefix, relation.schema, relation.schema, in_extension=False), fitted).write()
+        _drop_helpers(db, relation, prefix, [prefix])
+
+
+def drop(db: PsycopgDatabase, table: str) -> None:
+    with db.transaction():
+        relation, prefix = _find(db, table)
+        if prefix:
+            drop_public(db, relation, relation.schema, PUBLIC)
+            _drop_helpers(db, relation, prefix, [])
