@@ -20,6 +20,7 @@ _SUBCOMMANDS = (
     "install",
     "load",
     "plot",
+    "extract",
 )
 
 

@@ -1,5 +1,7 @@
 """Extractors of colour. Three follow MPEG-7, without its quantisation for transmission."""
 
+import math
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
@@ -53,11 +55,11 @@ def color_structure(image: Image.Image) -> ArrayLike:
 def _cells(image: Image.Image, levels: tuple[int, int, int]) -> ArrayLike:
     """Each pixel's cell when its three channels are split evenly into `levels`."""
     channels = np.array(image.split(), dtype=np.intp)
-    return np.ravel_multi_index([channel * n // 256 for channel, n in zip(channels, levels, strict=True)], levels)
+    return np.asarray(np.ravel_multi_index(tuple(channels * np.reshape(levels, (3, 1, 1)) // 256), levels))
 
 
 def _haar(size: int) -> NDArray[np.float64]:
     """The orthonormal Haar basis, coarsest row first. `size` is a power of two."""
     if size == 1:
         return np.ones((1, 1))
-    return np.vstack([np.kron(_haar(size // 2), [1, 1]), np.kron(np.eye(size // 2), [1, -1])]) / np.sqrt(2.0)
+    return np.vstack([np.kron(_haar(size // 2), [1, 1]), np.kron(np.eye(size // 2), [1, -1])]) / math.sqrt(2)

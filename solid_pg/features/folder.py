@@ -1,7 +1,7 @@
 """A folder of images laid out as `<row>/<attribute>.<suffix>`, and their extraction on several cores."""
 
 import signal
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass, field
 from functools import partial
@@ -33,7 +33,9 @@ def scan(directory: Path) -> dict[str, Files]:
     return rows
 
 
-def extract_rows(rows: Sequence[Files], wanted: Mapping[str, Sequence[str]], jobs: int | None) -> Iterator[Extracted]:
+def extract_rows(
+    rows: Sequence[Files], wanted: Mapping[str, Sequence[str]], jobs: int | None
+) -> Generator[Extracted, None, None]:
     """Apply each attribute's `wanted` extractors, in the order of `rows`. No `jobs` means a process per core."""
     pool = ProcessPoolExecutor(jobs, initializer=_start_worker)
     try:

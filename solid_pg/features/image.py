@@ -12,7 +12,7 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 
 # Pillow reads more than these, but hands some formats, such as EPS, to outside programs.
 FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM")
-SUFFIXES = frozenset(".png .jpg .jpeg .gif .bmp .tif .tiff .webp .pbm .pgm .ppm .pnm".split())
+SUFFIXES = {".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".pbm", ".pgm", ".ppm", ".pnm"}
 LONGEST_SIDE = 256
 SHORTEST_SIDE = 8
 

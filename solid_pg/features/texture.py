@@ -42,7 +42,7 @@ def edge_histogram(image: Image.Image) -> ArrayLike:
 def haralick(image: Image.Image) -> ArrayLike:
     """Haralick's 13 co-occurrence statistics, averaged over four directions, each within -1 to 1."""
     statistics = mahotas.features.haralick(_grey(image) // 8, return_mean=True, use_x_minus_y_variance=True)
-    return np.divide(statistics, _HARALICK_BOUNDS)
+    return np.asarray(statistics / _HARALICK_BOUNDS)
 
 
 def zernike(image: Image.Image) -> ArrayLike:

@@ -1,0 +1,29 @@
+"""The time that each extractor takes on a 256x256 PNG, decoding included: python -m benchmarks.extractors"""
+
+import argparse
+import io
+from functools import partial
+
+from PIL import Image
+from skimage import data
+
+from benchmarks.database import seconds
+from solid_pg.features import EXTRACTORS, extract
+
+TARGET_MS = 20
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--repeats", type=int, default=50)
+    args = parser.parse_args()
+    photograph = io.BytesIO()
+    Image.fromarray(data.astronaut()).resize((256, 256)).save(photograph, "PNG")  # type: ignore[no-untyped-call]
+    print(f"| extractor | length | median ms | within {TARGET_MS} ms |\n|---|---|---|---|")
+    for name, extractor in EXTRACTORS.items():
+        taken = 1000 * seconds(partial(extract, photograph.getvalue(), name), args.repeats)
+        print(f"| `{name}` | {extractor.width} | {taken:.1f} | {'yes' if taken <= TARGET_MS else 'no'} |")
+
+
+if __name__ == "__main__":
+    main()
