@@ -14,6 +14,12 @@ C_GRID = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0)
 C_NEUTRAL = 0.35
 HIDDEN_SHARE = 0.2
 CHUNK_CELLS = 500_000
+NONLINEAR_ROWS = 500
+"""On fewer rows, held-out cells cannot tell the two networks apart."""
+NONLINEAR_WIDTH, NONLINEAR_CELLS = 64, 400_000
+"""Beyond either, a second training takes more than a few seconds."""
+WORTHWHILE = 0.98
+"""The layers slow every search and write, so they must cut the error to this share."""
 
 
 def complete(network: Network, X: Matrix, rows: NDArray[np.intp], tick: Tick) -> Completed:
@@ -29,7 +35,18 @@ def complete(network: Network, X: Matrix, rows: NDArray[np.intp], tick: Tick) ->
 
 
 def choose_network(X: Matrix, space: Space, seed: int, tick: Tick) -> Network:
-    return train(X, space, seed=seed, tick=tick)
+    """The linear network, unless the non-linear one is affordable and clearly better on held-out cells."""
+    linear = train(X, space, seed=seed, tick=tick)
+    if len(X) < NONLINEAR_ROWS or X.shape[1] > NONLINEAR_WIDTH or X.size > NONLINEAR_CELLS:
+        return linear
+    nonlinear = train(X, space, hidden=64, seed=seed, tick=tick)
+    return nonlinear if _unexplained(nonlinear) < WORTHWHILE * _unexplained(linear) else linear
+
+
+def _unexplained(network: Network) -> float:
+    """The weighted held-out error, as a share of the error of filling with the mean."""
+    weights = np.array(network.space.weights)
+    return float(np.nansum(weights * network.errors) / (np.nansum(weights * network.mean_errors) or 1))
 
 
 def choose_ranking(X: Matrix, space: Space, network: Network, rng: np.random.Generator, tick: Tick) -> Ranking:
