@@ -31,6 +31,11 @@ def integers(rng: np.random.Generator, rows: int) -> pa.Array:
     return pa.array(rng.integers(0, 100_000, rows), mask=rng.random(rows) < MISSING)
 
 
+def counts(rng: np.random.Generator, rows: int) -> pa.Array:
+    """Never missing: the load would skip a row with no values, and \\copy would keep it."""
+    return pa.array(rng.integers(0, 100, rows))
+
+
 def labels(rng: np.random.Generator, rows: int) -> pa.Array:
     return pa.array(["north", "south, coastal", "east", "west", None]).take(rng.integers(0, 5, rows))
 
@@ -46,9 +51,9 @@ def vectors(rng: np.random.Generator, rows: int) -> pa.Array:
 
 
 FILES: dict[str, list[Maker]] = {
-    "10 numbers": [floats] * 7 + [integers] * 3,
+    "10 numbers": [floats] * 7 + [integers, integers, counts],
     "numbers, text, date": [floats] * 3 + [integers] * 2 + [labels] * 2 + [dates],
-    "vector(16), 2 numbers": [vectors, floats, integers],
+    "vector(16), 2 numbers": [vectors, floats, counts],
 }
 
 

@@ -76,10 +76,10 @@ def run(args: argparse.Namespace) -> None:
         finally:
             report.clear()
     print(f"loaded {loaded.rows:,} {'row' if loaded.rows == 1 else 'rows'} into {args.table}")
-    width = max(map(len, loaded.columns))
+    width, encoding = max(map(len, loaded.columns)), sys.stdout.encoding or "utf-8"
     for name, sql in loaded.columns.items():
         line = f"  {name:{width}}  {sql}{', key' if name in loaded.key else ''}"
-        print(line.encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding))
+        print(line.encode(encoding, "backslashreplace").decode(encoding))
 
 
 class _Report:

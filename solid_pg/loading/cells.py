@@ -52,9 +52,9 @@ def read_integers(cells: pa.Array) -> pa.Array:
     return cells.cast(pa.int64())
 
 
-def ungrouped(cells: pa.Array, mark: str) -> pa.Array:
+def respelled(cells: pa.Array, mark: str, *, grouped: bool) -> pa.Array:
     """Numbers respelled with a decimal point and no thousands separators."""
-    if matches(cells, number_pattern(mark, grouped=True)).false_count:
+    if matches(cells, number_pattern(mark, grouped=grouped)).false_count:
         raise Misfit(f"is not a number with the decimal mark '{mark}'")
     for separator in _grouping(mark):
         if (raw(cells)[0] == separator.encode()[0]).any():
@@ -85,7 +85,7 @@ def mask_numbers(values: pa.Array, markers: Sequence[str]) -> pa.Array:
     numbers = []
     for marker in markers:
         with contextlib.suppress(pa.ArrowInvalid):
-            numbers.append(pa.scalar(marker.replace(",", ".") if floating else marker).cast(values.type).as_py())
+            numbers.append(pa.scalar(marker).cast(values.type).as_py())
     return without(null_where(values, pc.is_nan(values)) if floating else values, numbers)
 
 

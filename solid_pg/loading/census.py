@@ -59,9 +59,9 @@ class Census:
         self.overflows = False
         self._examples: dict[Shape, dict[str, int]] = {}
 
-    def add(self, cells: pa.Array, rows: NDArray[np.int64]) -> None:
-        """Count a batch of cells. Nulls are passed over."""
-        left = pa.record_batch({"cell": cells, "row": rows}).drop_null()
+    def add(self, cells: pa.Array, rows: NDArray[np.int64], limit: int | None) -> None:
+        """Count the cells that are not null, or the first `limit` of them."""
+        left = pa.record_batch({"cell": cells, "row": rows}).drop_null()[:limit]
         for shape in Shape:
             if not left.num_rows:
                 break

@@ -33,7 +33,7 @@ def copy_rows(copy: psycopg.Copy, source: Source, plan: Plan, *, numbered: bool,
 
 
 def _chunks(source: Source, plan: Plan, numbered: bool) -> Iterator[tuple[memoryview, int]]:
-    count = 0
+    count = first = 0
     for batch in source.batches():
         arrays = [pa.array(np.arange(count + 1, count + 1 + len(batch.rows)))] if numbered else []
         for column, cells in zip(plan.columns, batch.cells, strict=True):
@@ -41,6 +41,8 @@ def _chunks(source: Source, plan: Plan, numbered: bool) -> Iterator[tuple[memory
             if column.type:
                 arrays.append(values)
         count += len(batch.rows)
+        first = first or int(batch.rows[0])
+        plan.empty_rows = int(batch.rows[-1]) - first + 1 - count
         yield wire.encode(arrays), count
 
 

@@ -21,6 +21,7 @@ from solid_pg.loading.inference import Inference, missing_markers
 from solid_pg.loading.layout import MAX_ROW_BYTES, Layout, find_layout, open_text
 from solid_pg.loading.source import Batch, Column, Notice, Options, Plan, shown
 
+_SAMPLE_CELLS = 3000
 _TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
 
@@ -71,7 +72,7 @@ class Delimited:
 
     def plan(self, *, whole_file: bool) -> Plan:
         layout, plan = self._layout, Plan()
-        censuses = self._survey(None if whole_file else 1)
+        censuses = self._survey(whole_file)
         inference = Inference(censuses, self._options, layout.delimiter, plan, tentative=not whole_file)
         last_used = max((at for at, census in enumerate(censuses) if census.counts), default=0)
         for at, (name, label, census) in enumerate(zip(self._names, layout.labels, censuses, strict=True)):
@@ -79,7 +80,7 @@ class Delimited:
                 row, value = census.examples(census.counts)[0]
                 raise SolidError(
                     f"row {row} has {shown(value)} in field {at + 1}, but the header has only {layout.named} fields",
-                    "Name every column, and put quotes around cells that hold the separator, vectors included.",
+                    "Name every column, and put quotes around cells that hold the separator.",
                     BAD_DATA,
                 )
             sql: str | None
@@ -103,12 +104,12 @@ class Delimited:
         if held and len((last := self._without_totals(held)).rows):
             yield last
 
-    def _survey(self, limit: int | None) -> list[Census]:
+    def _survey(self, whole_file: bool) -> list[Census]:
         censuses = [Census() for _ in self._names]
         markers = missing_markers(self._options)
-        for batch in itertools.islice(self.batches(), limit):
+        for batch in itertools.islice(self.batches(), None if whole_file else 1):
             for census, text in zip(censuses, batch.cells, strict=True):
-                census.add(cells.without(text, markers), batch.rows)
+                census.add(cells.without(text, markers), batch.rows, None if whole_file else _SAMPLE_CELLS)
         return censuses
 
     def _read(self) -> Iterator[Batch]:

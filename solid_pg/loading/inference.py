@@ -1,7 +1,7 @@
 """The type of each column of a text file, from the census of its cells."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,7 +17,10 @@ _MARKS = {
 _PADDED = {Shape.PADDED, Shape.PADDED_POINT, Shape.PADDED_COMMA}
 _UNSURE = {Shape.UNSURE_POINT, Shape.UNSURE_COMMA}
 _WHOLE = {Shape.INTEGER, Shape.LONG, Shape.PADDED}
-_BARE = _WHOLE | {Shape.MARKLESS, Shape.POINT, Shape.UNSURE_POINT, Shape.PADDED_POINT}
+_UNGROUPED = {
+    ".": _WHOLE | {Shape.MARKLESS, Shape.POINT, Shape.UNSURE_POINT, Shape.PADDED_POINT},
+    ",": _WHOLE | {Shape.MARKLESS, Shape.COMMA, Shape.UNSURE_COMMA, Shape.PADDED_COMMA},
+}
 _DATES = {Shape.DATE, Shape.TIMESTAMP, Shape.ZONED, Shape.LOCAL_DATE}
 _CASTS = (
     ({Shape.BOOLEAN}, "boolean", pa.bool_()),
@@ -55,9 +58,9 @@ class Inference:
         if shapes == {Shape.VECTOR}:
             size = len(cells.split_vectors(pa.array([census.examples(shapes)[0].value]))[0])
             return f"vector({size})", lambda text: cells.read_vectors(cells.split_vectors(self._present(text)), size)
-        for allowed, sql, arrow in _CASTS:
-            if shapes <= allowed:
-                return sql, lambda text: self._present(text).cast(arrow)  # noqa: B023
+        if casts := [(sql, arrow) for allowed, sql, arrow in _CASTS if shapes <= allowed]:
+            sql, arrow = casts[0]
+            return sql, lambda text: self._present(text).cast(arrow)
         if shapes & _PADDED or (census.overflows and shapes <= _WHOLE):
             code = census.examples(shapes & _PADDED or {Shape.LONG})[0].value
             self._plan.remark(name, f"text, to keep every digit of codes such as {shown(code)} (or pass --number)")
@@ -90,7 +93,9 @@ class Inference:
         shapes = census.counts.keys()
         mark = self._decimal_mark(name, census)
         whole = shapes <= _WHOLE and not census.overflows
-        respell = not whole and (mark == "," or not shapes <= _BARE)
+        grouped = not shapes <= _UNGROUPED[mark]
+        respell = not whole and (mark == "," or grouped)
+        markers = [_respelled_marker(marker, mark) for marker in self._options.nulls]
         if respell:
             self._plan.remark(name, "read with 1.234,5 as 1234.5" if mark == "," else "read with 1,234.5 as 1234.5")
 
@@ -99,9 +104,9 @@ class Inference:
             if not padded:
                 cells.refuse_codes(text)
             if respell:
-                text = cells.ungrouped(text, mark)
+                text = cells.respelled(text, mark, grouped=grouped)
             values = cells.read_integers(text) if whole else cells.read_floats(text)
-            return cells.mask_numbers(values, self._options.nulls)
+            return cells.mask_numbers(values, markers)
 
         return "bigint" if whole else "double precision", read
 
@@ -130,7 +135,7 @@ class Inference:
             raise _ambiguous(name, *unsure[0])
         return "."
 
-    def _refuse_strays(self, name: str, census: Census, kind: frozenset[Shape] | set[Shape], noun: str) -> None:
+    def _refuse_strays(self, name: str, census: Census, kind: Set[Shape], noun: str) -> None:
         """Stop if the column is mostly of one kind, or would be but for one recurring marker."""
         others = census.counts.keys() - kind
         strays = census.examples(others)
@@ -155,6 +160,13 @@ class Inference:
 
 def _proven_marks(census: Census) -> set[str]:
     return {mark for mark, shapes in _MARKS.items() if census.count(shapes)}
+
+
+def _respelled_marker(marker: str, mark: str) -> str:
+    try:
+        return str(cells.respelled(pa.array([marker]), mark, grouped=True)[0].as_py())
+    except Misfit:
+        return marker
 
 
 def _ambiguous(name: str, row: int, value: str) -> CellError:

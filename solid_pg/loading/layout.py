@@ -55,22 +55,29 @@ def find_layout(path: Path, options: Options, notice: Notice) -> Layout:
     filled = [number for number in range(start, len(rows)) if any(rows[number])]
     if not filled:
         raise SolidError(f"{path} has no rows", "Check that the export finished.", BAD_DATA)
+    _refuse_cut_vectors(rows, filled)
     first = filled[0]
     if options.skip is None and options.header is not False:
         first = _find_header(rows, filled)
-        if first != filled[0]:
-            notice(f"took row {first + 1} as the header and skipped the rows above it (--skip sets how many)")
     spaced_quotes = rows != _split(lines, delimiter, skip_spaces=False)
     if options.header is False:
         return Layout(delimiter, first, [""] * len(rows[first]), len(rows[first]), spaced_quotes)
 
     header, body = rows[first], [rows[number] for number in filled if number > first]
     if options.header is None and _is_data(header, body):
+        if first != filled[0]:
+            raise SolidError(
+                f"row {filled[0] + 1} names too few columns to be the header, and row {first + 1} looks like data",
+                "Pass --skip 0 to take the first row anyway, --no-header, or the right --delimiter.",
+                BAD_DATA,
+            )
         raise SolidError(
             f"row {first + 1} looks like data, not column names: {shown(delimiter.join(header))}",
             "Pass --no-header if it is data, --header if it holds the names, or --skip N if they are further down.",
             BAD_DATA,
         )
+    if first != filled[0]:
+        notice(f"took row {first + 1} as the header and skipped the rows above it (--skip sets how many)")
     width = _usual_width(body)[0] if body else len(header)
     if any(header[width:]) or (body and len(body[0]) == len(header)):
         width = len(header)
@@ -103,6 +110,14 @@ def _find_delimiter(lines: list[str], notice: Notice) -> str:
     if rivals:
         notice(f"split the rows at {best!r}, though {rivals[0]!r} would fit too (--delimiter chooses)")
     return best
+
+
+def _refuse_cut_vectors(rows: list[Row], filled: list[int]) -> None:
+    for number in filled:
+        opens = any(re.fullmatch(r"\[[-+.\deE]+", cell) for cell in rows[number])
+        if opens and any(re.fullmatch(r"[-+.\deE]+\]", cell) for cell in rows[number]):
+            hint = 'Put quotes around vectors, as in "[1,2,3]", or separate the columns with tabs (--delimiter tab).'
+            raise SolidError(f"row {number + 1} has a vector that the separator cuts apart", hint, BAD_DATA)
 
 
 def _find_header(rows: list[Row], filled: list[int]) -> int:

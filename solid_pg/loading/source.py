@@ -80,12 +80,14 @@ class Plan:
 
     columns: list[Column] = field(default_factory=list)
     remarks: dict[str, dict[str, None]] = field(default_factory=dict)
+    empty_rows: int = 0
 
     def remark(self, column: str, text: str) -> None:
         self.remarks.setdefault(text, {})[column] = None
 
     def notes(self) -> list[str]:
-        return [f"{', '.join(columns)}: {text}" for text, columns in self.remarks.items()]
+        notes = [f"{', '.join(columns)}: {text}" for text, columns in self.remarks.items()]
+        return [*notes, f"empty rows skipped within the data: {self.empty_rows:,}"] if self.empty_rows else notes
 
 
 class Source(Protocol):

@@ -51,7 +51,11 @@ def load(
     and a table that is being replaced stays readable while the file is copied.
     """
     with _open(path, options or Options(), notice) as source, conn.transaction():
-        schema, name = _target(conn, table, replace)
+        schema, name = _target(conn, table)
+        target = ident(schema, name)
+        [(exists,)] = conn.execute("SELECT to_regclass(%s) IS NOT NULL", [target])
+        if exists and not replace:
+            raise SolidError(f"table {table} already exists", "Pass --replace to replace it, or choose another name.")
         staging = ident(schema, f"solid_load_{uuid.uuid4().hex}")
         try:
             with conn.transaction():
@@ -63,8 +67,7 @@ def load(
         if not rows:
             raise SolidError(f"{path} has no data rows", "Check the export, or pass --no-header.", BAD_DATA)
 
-        target = ident(schema, name)
-        if replace:
+        if exists:
             _drop(conn, target, table)
         conn.execute(f"ALTER TABLE {staging} RENAME TO {ident(name)}")
         columns = _kept(plan)
@@ -73,7 +76,6 @@ def load(
             if column.label not in ("", column.name):
                 label = literal(column.label.replace("\0", ""))
                 conn.execute(f"COMMENT ON COLUMN {target}.{ident(column.name)} IS {label}")
-        conn.execute(f"ANALYZE {target}")
     for note in plan.notes():
         notice(note)
     types = {column.name: str(column.type) for column in columns}
@@ -89,7 +91,7 @@ def _open(path: Path, options: Options, notice: Notice) -> AbstractContextManage
     return (open_parquet if is_parquet else open_delimited)(path, options, notice)
 
 
-def _target(conn: Connection, table: str, replace: bool) -> tuple[str, str]:
+def _target(conn: Connection, table: str) -> tuple[str, str]:
     bad_name = SolidError(f"{table!r} is not a table name", 'Write name, schema.name, or "Any Name" in double quotes.')
     try:
         [(parts, default)] = conn.execute("SELECT parse_ident(%s)::name[], current_schema()", [table])
@@ -100,9 +102,6 @@ def _target(conn: Connection, table: str, replace: bool) -> tuple[str, str]:
     schema, name = [default, *parts][-2:]
     if schema is None:
         raise SolidError("no schema on the search path exists", f"Pass --table SCHEMA.{table}.")
-    [(exists,)] = conn.execute("SELECT to_regclass(%s) IS NOT NULL", [ident(schema, name)])
-    if exists and not replace:
-        raise SolidError(f"table {table} already exists", "Pass --replace to replace it, or choose another name.")
     return schema, name
 
 
@@ -152,7 +151,7 @@ def _staged_type(conn: Connection, sql: str) -> str:
 
 def _drop(conn: Connection, target: str, table: str) -> None:
     try:
-        conn.execute(f"DROP TABLE IF EXISTS {target}")
+        conn.execute(f"DROP TABLE {target}")
     except errors.DependentObjectsStillExist as error:
         dependent = (error.diag.message_detail or "other objects depend on it").splitlines()[0]
         hint = f"Drop what depends on it first. For a similarity model, run CALL solid_drop({literal(table)})."

@@ -37,7 +37,9 @@ REFUSED = {
     "1,2\n3,4\n": "row 1 looks like data",
     "x,?,2\ny,3,4\n": "row 1 looks like data",
     "a,b\n1,2\n\n3\n5,6\n": "row 4 has 1 fields, not 2",
-    "a,b\nx,[1,2]\ny,[3,4]\n": "the header has only 2 fields",
+    "a,b\nx,[1,2,3]\ny,[3,4,5]\n": "row 2 has a vector that the separator cuts apart",
+    "a,b\nx,1,2\ny,3,4\n": "the header has only 2 fields",
+    "a\n1,5\n2,5\n": "row 1 names too few columns",
     'a,b\n1,"x\n2,y\n3,z\n': "row 2 has a quote that is not closed",
     'a,b\n1,"x\n2,"y"\n3,z\n': "row 2 has a quote that is not closed",
     "a,b\nx,1\ny,2\nTotal,3\n": "row 4 starts with 'Total'",
@@ -60,6 +62,7 @@ def test_faults_are_named(loaded):
 
 def test_skipped_rows_are_reported(loaded):
     assert "took row 3 as the header" in loaded(SAME["title"]).notes
+    assert loaded(SAME["empty rows"]).notes == "empty rows skipped within the data: 3"
     assert loaded(CLEAN).notes == ""
 
 

@@ -78,6 +78,7 @@ def test_text_that_resembles_something_else_is_reported(loaded):
 
 def test_options_settle_the_type(loaded):
     assert loaded(column(["?", "-200", "-200,0", "1,5"]), nulls=("?", "-200")).last == [None, None, None, 1.5]
+    assert loaded(column(["1.0", "1000.0"]), nulls=("1,000",)).last == [1, None]
     assert loaded(column(["male", "NA"]), nulls=("NA",)).last == ["male", None]
     assert loaded(column(["1,234"]), decimal=",").last == [1.234]
     assert loaded(column(["1,234"]), decimal=".").last == [1234]
@@ -111,3 +112,5 @@ def test_late_rows_are_checked_like_early_ones(loaded, small_batches):
     for cells in (["1"] * 300 + ["0x1F"], ["?"] * 300 + ["1"] * 100):
         with pytest.raises(SolidError, match="is not a number"):
             loaded(column(cells))
+    with pytest.raises(SolidError, match="may have a decimal mark"):
+        loaded(column(["1,5"] * 300 + ["1.234"]))
