@@ -75,11 +75,12 @@ def run(args: argparse.Namespace) -> None:
             )
         finally:
             report.clear()
-    print(f"loaded {loaded.rows:,} {'row' if loaded.rows == 1 else 'rows'} into {args.table}")
     width, encoding = max(map(len, loaded.columns)), sys.stdout.encoding or "utf-8"
+    summary = f"loaded {loaded.rows:,} {'row' if loaded.rows == 1 else 'rows'} into {args.table}\n"
     for name, sql in loaded.columns.items():
-        line = f"  {name:{width}}  {sql}{', key' if name in loaded.key else ''}"
-        print(line.encode(encoding, "backslashreplace").decode(encoding))
+        summary += f"  {name:{width}}  {sql}{', key' if name in loaded.key else ''}\n"
+    # The table is committed by now, so neither the locale nor a reader such as `head -1` should fail the command.
+    sys.stdout.write(summary.encode(encoding, "backslashreplace").decode(encoding))
 
 
 class _Report:
