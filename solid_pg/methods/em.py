@@ -38,7 +38,7 @@ def improve(fit: Fit, inner: Array, rounds: int, tick: Tick) -> Fit:
     plan = batches(missing, len(fit.model.centres))
     rows, size = inner.shape
     for _ in range(rounds):
-        model = fit.model
+        model = replace(fit.model, sharpness=1.0)
         counts, sums = np.zeros(len(model.centres)), np.zeros(model.centres.shape)
         products = np.zeros((size, size))
         for batch in plan:
@@ -82,6 +82,17 @@ def with_centres(fit: Fit, filled: Array, count: int, rng: np.random.Generator, 
     # The fills lack the variance of what they replace; the model's total has it.
     doubt = _positive(fit.total + np.outer(mean, mean) - filled.T @ filled / len(rows))
     return _maximise(fit, counts, sums, filled.T @ filled / len(rows) + doubt)
+
+
+def pool(fits: list[Fit], sharpness: float) -> Linear:
+    """One model from several fits to the same rows, which evens out the luck of each one's clustering."""
+    models = [fit.model for fit in fits]
+    return Linear(
+        np.mean([model.covariance for model in models], axis=0),
+        np.concatenate([model.centres for model in models]),
+        np.concatenate([model.log_shares for model in models]) - np.log(len(models)),
+        sharpness,
+    )
 
 
 def _maximise(fit: Fit, counts: Array, sums: Array, products: Array) -> Fit:

@@ -9,6 +9,7 @@ from solid_pg.methods.axes import Array
 from solid_pg.methods.patterns import Mask
 from solid_pg.methods.space import Space
 
+RAGGED_SHARE = 0.05  # of the rows; an attribute with single gaps in more is judged on single elements
 _SHARE = 0.12
 
 
@@ -18,9 +19,9 @@ def hiding_units(missing: Mask, space: Space) -> Array:
     An attribute is one unit, unless it is the only one or its elements go missing singly in the data.
     """
     ragged = np.logical_or.reduceat(missing, space.starts, 1) & ~np.logical_and.reduceat(missing, space.starts, 1)
-    first = np.repeat((ragged.mean(axis=0) > 0.05) | (len(space.widths) == 1), space.widths)
+    first = np.repeat((ragged.mean(axis=0) > RAGGED_SHARE) | (len(space.widths) == 1), space.widths)
     first[space.starts] = True
-    return np.cumsum(first) - 1
+    return np.asarray(np.cumsum(first) - 1)
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ def mean_by_attribute(found: Sequence[Trial], values: Sequence[Array], space: Sp
     """Per attribute, the sum over its coordinates of the mean value of a hidden cell. NaN if none was hidden."""
     sums = np.add.reduceat(sum(t.totals(v) for t, v in zip(found, values, strict=True)), space.starts)
     counts = np.add.reduceat(sum(trial.hidden.sum(axis=0) for trial in found), space.starts)
-    return np.divide(sums * space.widths, counts, out=np.full(len(sums), np.nan), where=counts > 0)
+    return np.where(counts > 0, sums * space.widths / np.maximum(counts, 1), np.nan)
 
 
 def score(found: Sequence[Trial], fills: Sequence[Array], space: Space) -> float:

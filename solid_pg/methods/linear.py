@@ -12,6 +12,7 @@ import numpy as np
 
 from solid_pg.methods.axes import Array
 from solid_pg.methods.patterns import Batch, PatternCache, batches
+from solid_pg.methods.space import Tick
 
 
 class Terms(NamedTuple):
@@ -90,12 +91,14 @@ class Linear:
             shares = softmax(scores)
         return Posterior(terms, shares, -pull @ terms.scatter, shares @ terms.shifts.transpose(0, 2, 1))
 
-    def complete(self, inner: Array, plan: list[Batch] | None = None) -> tuple[Array, Array]:
+    def complete(self, inner: Array, tick: Tick | None = None) -> tuple[Array, Array]:
         """The rows with their gaps filled, and each cell's variance."""
         missing = np.isnan(inner)
         filled = np.where(missing, np.float64(0), inner)
         variance = np.zeros(inner.shape, np.float32)
-        for batch in plan or batches(missing, len(self.centres)):
+        for batch in batches(missing, len(self.centres)):
+            if tick:
+                tick("filling gaps")
             if not batch.gaps.size:
                 continue
             terms, shares, slope, shift = self.posterior(filled, batch)

@@ -18,7 +18,6 @@ _LESSONS = 250
 _WORK = 2e10
 _RATE = 6e-3
 _DECAY = 0.05
-_INPUT_LIMIT = 8.0
 
 
 @dataclass(frozen=True)
@@ -30,10 +29,10 @@ class Nonlinear:
     def fill(self, inner: Array) -> Array:
         missing = np.isnan(inner)
         filled = self.base.complete(inner)[0]
-        return np.add(filled, missing * self.layers.output(_inputs(filled, missing)))
+        return np.asarray(filled + missing * self.layers.output(_inputs(filled, missing)))
 
     def blend(self, inner: Array, linear_fill: Array) -> Array:
-        return np.add(linear_fill, self.trust * (self.fill(inner) - linear_fill))
+        return np.asarray(linear_fill + self.trust * (self.fill(inner) - linear_fill))
 
 
 def fit_nonlinear(
@@ -53,8 +52,7 @@ def fit_nonlinear(
         truth = trial.shown[rng.integers(rows, size=_LESSON)]
         hide = (rng.random((_LESSON, units[-1] + 1)) < max(0.15, 1 / (units[-1] + 2)))[:, units]
         progress = f"training the layers, {100 * lesson // lessons}%"
-        tick(progress)
-        filled = base.complete(np.where(hide, np.nan, truth))[0]
+        filled = base.complete(np.where(hide, np.nan, truth), lambda _: tick("training the layers"))[0]
         inputs = _inputs(filled, hide | np.isnan(truth))
         targets = np.where(hide, truth - filled, np.nan).astype(np.float32)
         for start in range(0, _LESSON, _BATCH):
@@ -69,7 +67,7 @@ def fit_nonlinear(
 
 
 def _inputs(filled: Array, missing: Mask) -> Array:
-    return np.hstack([np.clip(filled, -_INPUT_LIMIT, _INPUT_LIMIT), missing], dtype=np.float32)
+    return np.hstack([filled, missing], dtype=np.float32)
 
 
 def _best_trust(trial: Trial, space: Space, linear: Array, curved: Array) -> tuple[float, float]:

@@ -40,7 +40,7 @@ class Popov:
         return filled * self.scale + self.mean, gaps * self.cell_errors
 
     def embed(self, X: Matrix) -> Array:
-        return np.matmul(self.layers.code((X - self.mean) / self.scale) - self.origin, self.axes)
+        return np.asarray((self.layers.code((X - self.mean) / self.scale) - self.origin) @ self.axes)
 
     def embed_row(self, x: Array) -> Array:
         return self.embed(x)
@@ -94,12 +94,12 @@ def fit_paper(
     origin = codes.mean(axis=0)
     codes -= origin
     # Any invertible map of a linear code has the same loss. This one gives it the distances of the outputs.
-    metric = np.eye(len(origin)) if hidden else np.linalg.qr(layers.weights[1].T, mode="r").T * scale
+    metric = np.eye(len(origin)) if hidden else np.linalg.qr(layers.weights[1].T)[1].T * scale
     axes = metric @ leading_axes(metric.T @ codes.T @ codes @ metric, dims)
     axes *= stable_signs(zeroed.T @ (codes @ axes))
     cell_errors = np.where(np.isnan(errors), np.add.reduceat(variance, space.starts), errors) / space.widths
-    axes, origin, cell_errors = (part.astype(np.float32) for part in (axes, origin, cell_errors))
-    return Popov(space, mean, scale, limits, layers, axes, origin, cell_errors), errors, mean_errors
+    single = (part.astype(np.float32) for part in (axes, origin, cell_errors))
+    return Popov(space, mean, scale, limits, layers, *single), errors, mean_errors
 
 
 def _train(rows: Array, hidden: int | None, width: int, rng: np.random.Generator, tick: Tick) -> Layers:

@@ -1,11 +1,12 @@
 """Centres and standardises each attribute, and reduces wide ones to their leading principal axes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from solid_pg.methods.axes import Array, principal_axes
+from solid_pg.methods.heldout import RAGGED_SHARE
 from solid_pg.methods.space import Matrix, Space, Tick
 
 _TOTAL_WIDTH = 256
@@ -21,6 +22,7 @@ class Basis:
     axes: Matrix  # (width, rank), orthonormal
     variances: Matrix  # (rank,)
     noise: float  # the variance per element that the axes leave out
+    ragged: bool = False  # elements often go missing singly, and `noise` is the held-out error of filling one
 
     def project(self, centred: Matrix) -> Matrix:
         """Coordinates on the axes, from the present elements alone. NaN for a row that has none."""
@@ -93,7 +95,7 @@ class Reduction:
         return np.hstack([directions[:, block] @ b.axes.T if b else directions[:, block] for b, block in parts])
 
     def restore(self, inner: Array) -> Array:
-        return np.add(self.lift(inner.astype(np.float32) * self.scale), self.mean)
+        return np.asarray(self.lift(inner.astype(np.float32) * self.scale) + self.mean)
 
     def pull_back(self, matrix: Array) -> Array:
         """The matrix that does to a centred row what `matrix` (inner coordinates, k) does to its inner row."""
@@ -136,14 +138,43 @@ def _fit_basis(values: Matrix, mean: Matrix, rank: int, rng: np.random.Generator
     width = len(mean)
     rows = rng.permutation(np.flatnonzero(~np.isnan(values).all(axis=1)))[: max(_BASIS_CELLS // width, 2 * rank)]
     centred = values[rows] - mean
-    gaps = np.isnan(centred)
-    filled = np.nan_to_num(centred)
-    for refills_left in reversed(range(4 if gaps.any() else 1)):
-        axes = principal_axes(filled, rank, rng, tick)
-        scores = filled @ axes
-        noise = np.square(filled - scores @ axes.T).sum(where=~gaps) / max((~gaps).sum(), 1)
-        basis = Basis(axes, np.square(scores).sum(axis=0) / np.float32(max(len(rows), 1)), float(noise))
-        if refills_left:
-            tick("filling single elements")
-            np.copyto(filled, basis.project(centred) @ axes.T, where=gaps)
-    return basis
+    if not np.isnan(centred).any():
+        return _complete_basis(centred, rank, rng, tick)
+    filled, error = _fill_elements(centred, rank, rng, tick)
+    basis = _complete_basis(filled, rank, rng, tick)
+    ragged = np.isnan(centred).any(axis=1).mean() > RAGGED_SHARE
+    return replace(basis, noise=error, ragged=True) if ragged else basis
+
+
+def _complete_basis(centred: Matrix, rank: int, rng: np.random.Generator, tick: Tick) -> Basis:
+    axes = principal_axes(centred, rank, rng, tick)
+    scores = centred @ axes
+    noise = np.square(centred - scores @ axes.T).sum() / max(centred.size, 1)
+    return Basis(axes, np.square(scores).sum(axis=0) / np.float32(max(len(centred), 1)), float(noise))
+
+
+def _fill_elements(centred: Matrix, rank: int, rng: np.random.Generator, tick: Tick) -> tuple[Matrix, float]:
+    """The rows with their single gaps filled, and the squared error of such a fill on held-out elements.
+
+    The rank grows only while that error falls: spare axes would learn the gaps themselves.
+    """
+    hidden = (rng.random(centred.shape, dtype=np.float32) < 0.03) & ~np.isnan(centred)
+    truth = centred[hidden]
+    shown = np.where(hidden, np.float32(np.nan), centred)
+    gaps = np.isnan(shown)
+    filled = np.nan_to_num(shown)
+    least, axes = np.inf, 2
+    while True:
+        attempt = filled.copy()
+        for _ in range(2):
+            basis = _complete_basis(attempt, min(axes, rank), rng, tick)
+            for start in range(0, len(shown), 512):
+                tick("filling single elements")
+                part = slice(start, start + 512)
+                np.copyto(attempt[part], np.nan_to_num(basis.project(shown[part])) @ basis.axes.T, where=gaps[part])
+        error = float(np.square(attempt[hidden] - truth).sum()) / max(len(truth), 1)
+        if error >= 0.99 * least:
+            break
+        filled, least, axes = attempt, error, 2 * axes
+    filled[hidden] = truth
+    return filled, least

@@ -16,6 +16,7 @@ _WIDTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _SHARPNESSES = (0.7, 0.5, 0.3, 0.15)
 _SEARCH_ROWS = 2_500
 _SEARCH_WORK = 1e8
+_PLENTY = 200  # rows per coordinate, beyond which fewer factors cannot gain half a percent
 _ROWS_PER_CENTRE = 6
 _WORTHWHILE = 0.98  # centres slow every later call, so they must cut the squared error by this much
 
@@ -33,8 +34,7 @@ class Search:
     tick: Tick
 
     def judge(self, fits: list[Fit]) -> Candidate:
-        self.tick("measuring held-out cells")
-        fills = [fit.model.complete(trial.shown)[0] for fit, trial in zip(fits, self.trials, strict=True)]
+        fills = [fit.model.complete(trial.shown, self.tick)[0] for fit, trial in zip(fits, self.trials, strict=True)]
         return Candidate(fits, score(self.trials, fills, self.space))
 
     def run(self, fits: Iterable[Fit], rounds: int) -> Candidate:
@@ -50,10 +50,18 @@ class Search:
                 break
         return _best(seen)
 
+    def settle(self, candidate: Candidate, rounds: int) -> Candidate:
+        """Runs on while that helps: EM is slow on nearly dependent columns."""
+        for _ in range(8):
+            previous, candidate = candidate, self.run(candidate.fits, rounds)
+            if candidate.error >= 0.99 * previous.error:
+                break
+        return candidate
+
     def cluster(self, plain: Candidate, count: int, rng: np.random.Generator) -> Candidate:
         starts = []
         for fit, trial in zip(plain.fits, self.trials, strict=True):
-            filled = fit.model.complete(trial.shown)[0]
+            filled = fit.model.complete(trial.shown, self.tick)[0]
             starts.append(with_centres(fit, filled, count, rng, self.tick))
         best = self.run(starts, 8)
         for sharpness in _SHARPNESSES:
@@ -81,12 +89,14 @@ def select(
     rounds = 3 if cost * len(trials) > _SEARCH_WORK / 10 else 6
 
     start = [Fit.initial(size)] * len(trials)
-    plain = quick.walk(start, ((size, ridge) for ridge in _RIDGES), rounds)
-    ridge = plain.fits[0].ridge
-    if size > 1:
-        path = ((width, min(ridge, 1 / few)) for width in _WIDTHS if width < size)
-        plain = _best([plain, quick.walk(start, path, rounds)])
-    plain = quick.run(plain.fits, rounds)
+    if rows >= _PLENTY * size:
+        plain = quick.walk(start, ((size, ridge) for ridge in _RIDGES[4::2]), rounds)
+    else:
+        plain = quick.walk(start, ((size, ridge) for ridge in _RIDGES), rounds)
+        ridge = min(plain.fits[0].ridge, 1 / few)
+        if size > 1:
+            plain = _best([plain, quick.walk(start, ((width, ridge) for width in _WIDTHS if width < size), rounds)])
+    plain = quick.settle(plain, rounds)
 
     counts = [count for count in (4, 16, 64, 256, 1024) if count <= min(most_centres, rows // _ROWS_PER_CENTRE)]
     counts = counts[1:] if len(counts) > 2 else counts
