@@ -10,6 +10,7 @@ from solid_pg.methods import sizing, tuning
 from solid_pg.methods.network import Network
 from solid_pg.methods.ranking import Completed, Ranking
 from solid_pg.methods.space import Matrix, Space, Tick
+from solid_pg.methods.unrolled import unroll
 
 HALF_LIMIT = 60_000.0
 """Just under the largest value of a halfvec."""
@@ -51,9 +52,16 @@ class Coder:
     def _stretches(self) -> Matrix:
         return np.repeat(self.stretch, self.space.widths)
 
+    @cached_property
+    def _unrolled(self) -> Network:
+        return unroll(self.network)
+
+    def complete(self, X: Matrix) -> Completed:
+        return Completed(*self._unrolled.reconstruct(X))
+
     def encode(self, X: Matrix) -> Matrix:
         """(rows, width): the codes to store."""
-        values, variance = self.network.reconstruct(X)
+        values, variance = self.complete(X)
         stretched = (values - self.centre) * self._stretches
         codes = np.empty((len(X), self.width), np.float32)
         codes[:, :-1] = leading = stretched @ self.axes
@@ -63,7 +71,7 @@ class Coder:
 
     def probe(self, x: Matrix, weights: ArrayLike | None = None) -> "Probe":
         """Prepares the query `x`, (1, coordinates). `weights`, one per attribute, steer its code only."""
-        query = Completed(*self.network.reconstruct(x))
+        query = self.complete(x)
         values = query.values if weights is None else self._steered(x, query.values, np.asarray(weights))
         code = np.zeros(self.width, np.float32)
         code[:-1] = ((values[0] - self.centre) * self._stretches) @ self.axes
@@ -79,7 +87,7 @@ class Coder:
         care = np.repeat(care / (care.max() or 1), self.space.widths).astype(np.float32)
         if care.min() == 1:
             return values
-        predicted, _ = self.network.reconstruct(np.where(care < 1, np.float32(np.nan), x))
+        predicted, _ = self.complete(np.where(care < 1, np.float32(np.nan), x))
         steered: Matrix = predicted + care * (values - predicted)
         return steered
 
@@ -95,7 +103,7 @@ class Probe:
 
     def distances(self, X: Matrix) -> Matrix:
         """(rows, attributes): each attribute's distance from the query, measured or estimated."""
-        return self.coder.ranking.between(self.query, Completed(*self.coder.network.reconstruct(X)))
+        return self.coder.ranking.between(self.query, self.coder.complete(X))
 
 
 def tune(X: Matrix, space: Space, *, table_rows: int, seed: int = 0, tick: Tick) -> Coder:

@@ -86,9 +86,9 @@ class Ranking:
         """(queries, rows): attribute `a`'s squared norm of every difference. The bulk form, for tuning."""
         left, right = queries.values[:, self.space.blocks[a]], rows.values[:, self.space.blocks[a]]
         if left.shape[1] == 1:
-            return np.square(left - right.T)
+            return np.asarray(np.square(left - right.T))
         if self.space.metrics[a] == "l1":
-            return np.square(np.stack([np.abs(right - query).sum(axis=1) for query in left]))
+            return np.stack([np.abs(right - query).sum(axis=1) ** 2 for query in left])
         centre = np.median(left, axis=0)
         return squared_distances(left - centre, right - centre)
 

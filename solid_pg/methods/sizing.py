@@ -13,12 +13,14 @@ from solid_pg.methods.tuning import K, complete
 
 TARGET = 0.975
 """Recall of a perfect search on the codes. HNSW's misses and sampling error must fit between this and 0.95."""
-QUERIES = 256
-WIDTHS = (8, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512)
+QUERIES = 400
+WIDTHS = (8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256, 384, 512)
 REMAINDERS = (0.0, 0.5, 1.0)
 MIN_CANDIDATES, MAX_CANDIDATES = 32, 2000
 SHRINK = 8
 """The search is repeated on samples this many times smaller, to see how the candidates grow with the rows."""
+MARGIN = 0.1
+"""Added to the measured exponent of that growth, which steepens as the rows get denser."""
 GRAPH_BYTES = 280
 """What HNSW stores for a row beside its vector."""
 
@@ -49,19 +51,26 @@ def choose_code(
     space, coordinates = ranking.space, X.shape[1]
     limit = min(20_000, 16_000_000 // coordinates, 600_000 // len(space.widths))
     sample = complete(network, X, rng.permutation(len(X))[:limit], tick)
-    held_out = min(QUERIES, len(sample.values))
-    truth = _exact(ranking, sample, held_out, tick)
-    stretch = _stretch(ranking, sample, truth)
+    rows = len(sample.values)
+    # Axes flatter the rows that they were fitted on, when those are few. If most of the table is unseen, the codes
+    # are tried on one half of the sample with the axes of the other.
+    halved = 16 * K <= rows < 10 * coordinates and table_rows > 1.5 * rows
+    tried = sample.take(slice(rows // 2 if halved else rows))
+    held_out = min(QUERIES, len(tried.values))
+    truth = _exact(ranking, tried, held_out, tick)
+    stretch = _stretch(ranking, tried, truth)
 
-    stretched, centre = sample.values, sample.values.mean(axis=0)
-    stretched -= centre
-    stretched *= np.repeat(stretch, space.widths)
-    axes = _principal_axes(stretched[held_out:] if len(stretched) > 4 * held_out else stretched, rng, tick)
-    if len(stretched) <= MIN_CANDIDATES:
-        return Plan(centre, stretch, axes, 1.0, MIN_CANDIDATES if table_rows <= MIN_CANDIDATES else 200, 1.0)
+    centre = sample.values.mean(axis=0)
+    np.subtract(sample.values, centre, out=sample.values)
+    np.multiply(sample.values, np.repeat(stretch, space.widths), out=sample.values)
+    final_axes = _principal_axes(sample.values, rng, tick)
+    if rows <= MIN_CANDIDATES:
+        return Plan(centre, stretch, final_axes, 1.0, max(MIN_CANDIDATES, min(table_rows, 200)), 1.0)
+    stretched = tried.values
+    axes = _principal_axes(sample.values[len(stretched) :], rng, tick) if halved else final_axes
 
     judge = Judge(truth, table_rows)
-    doubt = ranking.c * (sample.variance @ stretch**2)
+    doubt = ranking.c * (tried.variance @ stretch**2)
     off_axes = np.einsum("ij,ij->i", stretched, stretched)
     on_axes = np.zeros_like(truth)
     np.fill_diagonal(on_axes, np.inf)
@@ -80,7 +89,7 @@ def choose_code(
         if min(trials).cost <= _cost(MIN_CANDIDATES, count + 1, coordinates):
             break
     best = min(trials)
-    return Plan(centre, stretch, axes[:, : best.axes].copy(), best.remainder, best.candidates, best.recall)
+    return Plan(centre, stretch, final_axes[:, : best.axes].copy(), best.remainder, best.candidates, best.recall)
 
 
 class Judge:
@@ -103,7 +112,7 @@ class Judge:
         if self.parts:
             fewer = [_places(found[:, part :: self.shrink], wanted) for part, wanted in enumerate(self.parts)]
             exponent = np.log(needed / np.quantile(np.concatenate(fewer), TARGET)) / np.log(self.shrink)
-        growth = self.enlargement ** float(np.clip(exponent, 0, 1))
+        growth = self.enlargement ** float(np.clip(exponent + MARGIN, MARGIN, 1))
         needed = max(needed * growth, MIN_CANDIDATES)
         candidates = int(np.ceil(min(needed, MAX_CANDIDATES, max(self.table_rows, MIN_CANDIDATES))))
         return needed, candidates, float(np.mean(places * growth <= candidates))
@@ -120,11 +129,11 @@ def _places(found: Distances, wanted: NDArray[np.bool_]) -> NDArray[np.intp]:
 
 
 def _cost(candidates: float, width: int, coordinates: int) -> float:
-    """A search's microseconds, doubled for a code that makes the index over a quarter of one on whole wide rows."""
+    """A search's microseconds, times 4 if the index would be over a quarter the size of one on whole wide rows."""
     fetch = 8 + 0.015 * coordinates
     walk = 4 + 0.02 * width
     bulky = width > 64 and 2 * width + GRAPH_BYTES > (2 * coordinates + GRAPH_BYTES) / 4
-    return candidates * (fetch + walk) * (2 if bulky else 1)
+    return candidates * (fetch + walk) * (4 if bulky else 1)
 
 
 def _exact(ranking: Ranking, sample: Completed, held_out: int, tick: Tick) -> Matrix:
