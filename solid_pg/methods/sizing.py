@@ -21,6 +21,8 @@ SHRINK = 8
 """The search is repeated on samples this many times smaller, to see how the candidates grow with the rows."""
 MARGIN = 0.1
 """Added to the measured exponent of that growth, which steepens as the rows get denser."""
+OUTLIER = 50
+"""Values farther than this from the median would drag the centre away, and with it the precision of a halfvec."""
 GRAPH_BYTES = 280
 """What HNSW stores for a row beside its vector."""
 
@@ -60,6 +62,8 @@ def choose_code(
     truth = _exact(ranking, tried, held_out, tick)
     stretch = _stretch(ranking, tried, truth)
 
+    median = np.median(sample.values[:200], axis=0)
+    np.clip(sample.values, median - OUTLIER, median + OUTLIER, out=sample.values)
     centre = sample.values.mean(axis=0)
     np.subtract(sample.values, centre, out=sample.values)
     np.multiply(sample.values, np.repeat(stretch, space.widths), out=sample.values)

@@ -24,7 +24,7 @@ WORTHWHILE = 0.98
 
 def complete(network: Network, X: Matrix, rows: NDArray[np.intp], tick: Tick) -> Completed:
     """Reconstructs `X[rows]` a chunk at a time."""
-    step = min(2000, max(1, CHUNK_CELLS // X.shape[1]))
+    step = min(500, max(1, CHUNK_CELLS // X.shape[1]))
     values = np.empty((len(rows), X.shape[1]), np.float32)
     variances = []
     for start in range(0, len(rows), step):
@@ -58,7 +58,8 @@ def choose_ranking(X: Matrix, space: Space, network: Network, rng: np.random.Gen
     gaps = category_gaps(X, space)
     neutral = Ranking(space, gaps, C_NEUTRAL)
     attributes = len(space.widths)
-    sample = X[rng.permutation(len(X))[: min(3000, 60_000 // attributes, 4_000_000 // X.shape[1])]]
+    cells = 1_500_000 if "l1" in space.metrics else 4_000_000  # l1 norms cannot use a matrix product
+    sample = X[rng.permutation(len(X))[: min(3000, 60_000 // attributes, cells // X.shape[1])]]
     if len(sample) <= 2 * K or attributes == 1:
         return neutral
     everyone, first = np.arange(len(sample)), slice(QUERIES)
