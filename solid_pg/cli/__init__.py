@@ -19,6 +19,7 @@ _SUBCOMMANDS = (
     "psql",
     "install",
     "load",
+    "fit",
     "plot",
     "extract",
 )

@@ -1,0 +1,1 @@
+"""Helpers for SQLAlchemy, Alembic and Django. Each needs only its own framework."""

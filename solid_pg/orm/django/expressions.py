@@ -1,0 +1,104 @@
+"""Query expressions over a model's whole row."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from django.db.models import F, FloatField, Func
+from pgvector.django import VectorField
+
+from solid_pg import statements
+from solid_pg.errors import SolidError
+from solid_pg.orm.django.target import Target
+
+
+class _RowFunction(Func):
+    """A function of the queryset's row, or of the row at the end of the relation `of`.
+
+    Its one source expression is a column of that row, through which Django makes the joins and renames the aliases.
+    """
+
+    def __init__(self, of: str | None, output_field: Any, field: str | None = None) -> None:
+        super().__init__(output_field=output_field)
+        self.path = of.split("__") if of else []
+        self.field_name = field
+
+    def resolve_expression(self, query: Any = None, *args: Any, **kwargs: Any) -> Any:
+        if self.get_source_expressions():
+            return super().resolve_expression(query, *args, **kwargs)
+        model = query.model
+        for name in self.path:
+            model = model._meta.get_field(name).related_model
+            if model is None:
+                raise SolidError(
+                    f'"{name}" is not a relation', "Give `of` a path such as 'product' or 'order__product'."
+                )
+        # Django would read a related row's key from the referring table, with no join.
+        own = [field for field in model._meta.concrete_fields if field.model is model._meta.concrete_model]
+        column = self.field_name or min(own, key=lambda field: field.primary_key).attname
+        anchored = self.copy()
+        anchored.set_source_expressions([F("__".join([*self.path, column]))])
+        return anchored.resolve_expression(query, *args, **kwargs)
+
+    def row(self, compiler: Any, connection: Any) -> tuple[Target, str, str]:
+        """The row's model, the row in SQL and the quoted name of the source column."""
+        [source] = self.get_source_expressions()
+        field = source.target
+        column = connection.ops.quote_name(field.column)
+        return Target(field.model, connection), compiler.compile(source)[0].removesuffix(column) + "*", column
+
+
+class Distance(_RowFunction):
+    """solid_dist from each row to the query. `function_schema` is where solid_dist is, if not on the search path.
+
+    A stored row is read when the queryset runs and passed as a constant, since a sub-select would stop inlining.
+    """
+
+    def __init__(
+        self,
+        query: Any,
+        *,
+        weights: statements.Weights | None = None,
+        of: str | None = None,
+        function_schema: str | None = None,
+    ) -> None:
+        super().__init__(of, FloatField())
+        self.asked = query
+        self.weights = weights
+        self.function = statements.qualified(function_schema, "solid_dist").replace("%", "%%")
+
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> tuple[str, tuple[Any, ...]]:
+        target, row, _ = self.row(compiler, connection)
+        query = target.resolve(self.asked)
+        if isinstance(query, Mapping):
+            kind, value = "jsonb", statements.to_json(query)
+        else:
+            # A query compiles its ordering and grouping again: read the row once for them all.
+            read = vars(compiler).setdefault("solid_rows", {})
+            if (target.table, query) not in read:
+                read[target.table, query] = target.stored_text(query)
+            kind, value = target.table, read[target.table, query]
+        weights, params = target.weights(self.weights)
+        return f"{self.function}({row}, %s::{kind}{weights})", (value, *params)
+
+
+class Embedding(_RowFunction):
+    """Each row's coordinates in a trained network."""
+
+    def __init__(self, name: str = "default", *, of: str | None = None) -> None:
+        super().__init__(of, VectorField())
+        self.network = name
+
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> tuple[str, tuple[Any, ...]]:
+        return f"solid_embed({self.row(compiler, connection)[1]}, %s::text)", (self.network,)
+
+
+class Imputed(_RowFunction):
+    """A field's value, or a trained network's estimate where it is NULL."""
+
+    def __init__(self, field: str, name: str = "default", *, of: str | None = None) -> None:
+        super().__init__(of, None, field)
+        self.network = name
+
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> tuple[str, tuple[Any, ...]]:
+        _, row, column = self.row(compiler, connection)
+        return f"(solid_impute({row}, %s::text)).{column}", (self.network,)
