@@ -96,7 +96,8 @@ def fit_default(
     """The model, with each attribute's held-out squared error and that of the mean."""
     reduction = fit_reduction(X, space, dims, rng, tick)
     inner = _inner_sample(X, reduction, rng, tick)
-    count = int(np.clip(min(_ENOUGH_HELD_OUT / (len(X) * len(space.widths)), 1e8 / work(inner)), 1, 8))
+    cost = work(inner)
+    count = int(np.clip(min(_ENOUGH_HELD_OUT / (len(X) * len(space.widths)), 1e8 / cost), 1, 8))
     trials = heldout.trials(inner, reduction.inner, count, rng)
     most_centres = int(np.clip(_GATE_CELLS // X.shape[1], 16, 1024))
     plain, best = select(trials, reduction.inner, most_centres, rng, tick)
@@ -114,7 +115,7 @@ def fit_default(
 
     centres = len(best[0].model.centres)
     starts = best[: max(most_centres // centres, 1) if centres > 1 else 1]
-    finals = [improve(start, inner, 3 if len(inner) > 5_000 else 8, tick) for start in starts]
+    finals = [improve(start, inner, 3 if len(inner) > 5_000 or cost > _ROUND_WORK / 4 else 8, tick) for start in starts]
     final = finals[0]
     scale = reduction.scale.astype(np.float64)
     axes = leading_axes(final.total * np.outer(scale, scale), dims)

@@ -13,6 +13,7 @@ Mask = NDArray[np.bool_]
 T = TypeVar("T")
 
 _BATCH_CELLS = 300_000
+_FEW_PATTERNS = 64  # up to here even a lone row is worth a batch, as its solution is likely to be cached
 _WORTH_SHARING = 2_500  # rows * gaps squared, above which solving once beats the overhead of a separate batch
 
 
@@ -33,6 +34,8 @@ def batches(missing: Mask, depth: int = 1) -> list[Batch]:
     _, pattern, sizes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True, return_counts=True)
     counts = missing.sum(axis=1)
     shared = sizes[pattern] * (counts + 4) ** 2 >= _WORTH_SHARING
+    if len(sizes) > _FEW_PATTERNS:
+        shared &= sizes[pattern] > 3
     found = []
     if shared.any():
         rows = np.flatnonzero(shared)

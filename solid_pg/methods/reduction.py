@@ -85,7 +85,7 @@ class Reduction:
         if self.reduces:
             parts = zip(self.bases, self.space.blocks, strict=True)
             centred = np.hstack([b.project(centred[:, block]) if b else centred[:, block] for b, block in parts])
-        return centred * self._inverse_scale
+        return np.asarray(centred * self._inverse_scale)
 
     def lift(self, directions: Array) -> Array:
         """Unstandardised inner directions (n, inner coordinates) as directions of the space."""

@@ -87,15 +87,20 @@ def select(
     few = min(rows, max(int(_SEARCH_ROWS * min(_SEARCH_WORK / cost, 1)), 4 * size))
     quick = Search([trial.head(few) for trial in trials], space, tick)
     rounds = 3 if cost * len(trials) > _SEARCH_WORK / 10 else 6
+    stride = 2 if work(quick.trials[0].shown) > 3 * _SEARCH_WORK else 1
 
     start = [Fit.initial(size)] * len(trials)
+    if rows < size and stride > 1:
+        # Hundreds of attributes: a free covariance would be slow to try, and there are too few rows for it.
+        fits = quick.walk(start, ((width, 1 / rows) for width in _WIDTHS[3::2]), 2).fits
+        return fits, fits
     if rows >= _PLENTY * size:
         plain = quick.walk(start, ((size, ridge) for ridge in _RIDGES[4::2]), rounds)
     else:
-        plain = quick.walk(start, ((size, ridge) for ridge in _RIDGES), rounds)
+        plain = quick.walk(start, ((size, ridge) for ridge in _RIDGES[::stride]), rounds)
         ridge = min(plain.fits[0].ridge, 1 / few)
-        if size > 1:
-            plain = _best([plain, quick.walk(start, ((width, ridge) for width in _WIDTHS if width < size), rounds)])
+        if path := [(width, ridge) for width in _WIDTHS[::stride] if width < size]:
+            plain = _best([plain, quick.walk(start, path, rounds)])
     plain = quick.settle(plain, rounds)
 
     counts = [count for count in (4, 16, 64, 256, 1024) if count <= min(most_centres, rows // _ROWS_PER_CENTRE)]
