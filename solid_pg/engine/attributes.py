@@ -43,6 +43,8 @@ class Attribute:
     scale: float = 1.0
     weight: float = 1.0
     present: float = 0.0
+    centre: float = 0.0
+    """A scalar's median."""
     extreme: bool = False
     """Whether single precision, which pgvector computes in, cannot tell the values apart."""
     parallel: bool = True

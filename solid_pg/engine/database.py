@@ -42,6 +42,9 @@ class Backend(Database, Protocol):
         alone runs functions that the table's owner chose.
         """
 
+    def afresh(self, work: Callable[[], T]) -> T:
+        """Run `work`, from a STABLE function, with a new snapshot if the isolation level allows one."""
+
     def attempt(self, *sqlstates: str) -> AbstractContextManager[None]:
         """A subtransaction that is rolled back quietly on one of these errors."""
 

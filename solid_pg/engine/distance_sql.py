@@ -162,7 +162,9 @@ class DistanceSql:
             ]
             if not self._model.paper:
                 result = f"CASE WHEN alike AND {shared} THEN {if_alike} ELSE\n        {result} END"
-            code = "\n    ".join(["DECLARE", *declarations]) + "\n" + "\n    ".join(["BEGIN", *steps, f"RETURN {result};"])
+            code = (
+                "\n    ".join(["DECLARE", *declarations]) + "\n" + "\n    ".join(["BEGIN", *steps, f"RETURN {result};"])
+            )
             self._functions.plpgsql(name, extra + parameters, returns, code + "\nEND")
 
         lines = f"\n       {PLUS}"
@@ -179,7 +181,9 @@ class DistanceSql:
         distance = _flushed(add_up(Formula(self._model, capped, (self._has(t), self._has(q)))))
         if self._model.paper:
             return distance
-        return f"CASE WHEN {self._alike(t, q, metrics)} AND ({' OR '.join(self._has(t))}) THEN {ZERO} ELSE {distance} END"
+        return (
+            f"CASE WHEN {self._alike(t, q, metrics)} AND ({' OR '.join(self._has(t))}) THEN {ZERO} ELSE {distance} END"
+        )
 
     def _weighted(self, t: Operands, q: Operands) -> str:
         if self._functions.relation.sharded:
@@ -193,7 +197,9 @@ class DistanceSql:
         if self._as_array or self._wide or any(comparison.needs_helper for comparison in self._comparisons):
             return combined
         # Constants that sum to less than 1 cannot overflow. A sum that is NULL, NaN or huge goes to the combiner.
-        constants = [weight / attribute.scale for weight, attribute in zip(self._weights, self._attributes, strict=True)]
+        constants = [
+            weight / attribute.scale for weight, attribute in zip(self._weights, self._attributes, strict=True)
+        ]
         unit = 2 * sum(constants)
         huge = literal(limits.LARGEST_DISTANCE * min(weight for weight in self._weights if weight) / unit)
         terms = (formulas.times(metric, c / unit) for metric, c in zip(self._metrics(t, q), constants, strict=True))
@@ -215,12 +221,15 @@ class DistanceSql:
         if not self._wide or self._as_array or self._model.paper or functions.relation.sharded:
             return False
         # A user's type could be renamed, and a user's function may rely on the caller's search_path.
-        if not functions.in_extension or any(a.kind == "custom" or a.column.type_name == "enum" for a in self._attributes):
+        if not functions.in_extension or any(
+            a.kind == "custom" or a.column.type_name == "enum" for a in self._attributes
+        ):
             return False
         t = [Operand(f"a{i}", attribute.column.type_name) for i, attribute in enumerate(self._attributes)]
         q = operands(self._attributes, "q")
         declarations = "".join(
-            f"\n    {name} {_FLOAT} := {metric};" for name, metric in zip(self._variables, self._metrics(t, q), strict=True)
+            f"\n    {name} {_FLOAT} := {metric};"
+            for name, metric in zip(self._variables, self._metrics(t, q), strict=True)
         )
         functions.plpgsql(
             "scan",

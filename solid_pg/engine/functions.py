@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from solid_pg.engine.database import Database
+from solid_pg.engine.database import Database, changed
 from solid_pg.engine.quoting import body, ident, literal
 from solid_pg.engine.relation import Relation
 
@@ -53,7 +53,9 @@ class Functions:
 
     def plpgsql(self, name: str, parameters: Sequence[str], returns: str, code: str, labels: str | None = None) -> str:
         """A private PL/pgSQL function, which must set its `search_path` or qualify everything. Returns its name."""
-        self._create(self.private(name), parameters, returns, f"LANGUAGE plpgsql {self._labels(labels)} AS {body(code)}")
+        self._create(
+            self.private(name), parameters, returns, f"LANGUAGE plpgsql {self._labels(labels)} AS {body(code)}"
+        )
         return self.private(name)
 
     def public(
@@ -86,20 +88,20 @@ def drop_public(db: Database, relation: Relation, schema: str, names: Sequence[s
         db.rows(f"DROP FUNCTION {', '.join(row['signature'] for row in overloads)}")
 
 
-def drop_private(db: Database, schema: str, prefix: str, keep: Iterable[str] = (), *, tables: bool = True) -> None:
-    """Drop the objects whose names start with `prefix`, but with none of `keep`, and what depends on them."""
+def drop_private(db: Database, schema: str, prefix: str, keep: Iterable[str] = ()) -> None:
+    """Drop the functions and types whose names start with `prefix`, but with none of `keep`."""
     objects = db.rows(
         """SELECT kind, identity FROM (
-               SELECT 1, 'FUNCTION', oid::regprocedure::text, proname, pronamespace FROM pg_proc
+               SELECT 'FUNCTION', oid::regprocedure::text, proname, pronamespace FROM pg_proc
                UNION ALL
-               SELECT 2, CASE relkind WHEN 'r' THEN 'TABLE' ELSE 'TYPE' END, oid::regclass::text, relname, relnamespace
-               FROM pg_class WHERE relkind IN ('r', 'c')
-           ) o(step, kind, identity, name, schema)
-           WHERE schema = $1::regnamespace AND name ^@ $2 AND NOT name ^@ ANY ($3::text[]) ORDER BY step""",
+               SELECT 'TYPE', oid::regclass::text, relname, relnamespace FROM pg_class WHERE relkind = 'c'
+           ) o(kind, identity, name, schema)
+           WHERE schema = $1::regnamespace AND name ^@ $2 AND NOT name ^@ ANY ($3::text[])""",
         ident(schema),
         prefix,
         list(keep),
     )
-    for kind in ("FUNCTION", "TYPE", "TABLE") if tables else ("FUNCTION", "TYPE"):
-        if names := [row["identity"] for row in objects if row["kind"] == kind]:
-            db.rows(f"DROP {kind} {', '.join(names)} CASCADE")
+    with changed(db.rows, {"client_min_messages": "warning"}):
+        for kind in ("FUNCTION", "TYPE"):
+            if names := [row["identity"] for row in objects if row["kind"] == kind]:
+                db.rows(f"DROP {kind} {', '.join(names)} CASCADE")

@@ -12,13 +12,12 @@ from solid_pg.engine.database import Database, caller_path, value
 from solid_pg.engine.relation import Relation
 from solid_pg.engine.sampling import Sample, Sampler
 from solid_pg.engine.selection import Selection
-from solid_pg.errors import BAD_DATA, SolidError
+from solid_pg.errors import SolidError
 from solid_pg.methods import cordis as cordis_method
 from solid_pg.methods.cordis import Floats
 from solid_pg.methods.factors import default_factors, paper_factors
 
 METHODS = ("default", "paper")
-_CUSTOM_ROWS = 250
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Model:
         return (paper_factors if self.paper else default_factors)(self.correlations, self.settings["threshold"])
 
 
-def _by_column(name: str, given: object) -> Mapping[str, object]:
+def by_column(name: str, given: object) -> Mapping[str, object]:
     if given is not None and not isinstance(given, Mapping):
         raise SolidError(f"{name} must be a JSON object", 'Key it by column name, as in {"photo": ...}.')
     return given or {}
@@ -70,17 +69,15 @@ def fit(
     }
     if not 0 <= settings["threshold"] <= 1:
         raise SolidError(f"threshold is {threshold}, but must be from 0 to 1", "It is the least correlation to use.")
-    selection = Selection(db, relation, columns, _by_column("metrics", metrics), _by_column("weights", weights))
+    selection = Selection(db, relation, columns, by_column("metrics", metrics), by_column("weights", weights))
     sampler = Sampler(db, relation, settings["seed"])
     selection.measure_widths(sampler)
     customs = [i for i, attribute in enumerate(selection.attributes) if attribute.kind == "custom"]
     sample = sampler.sample(selection.attributes, settings["sample_rows"], customs)
-    if len(sample.records) < 2:
-        raise SolidError(f"{relation.label} has only one row", "Distances need at least two.", BAD_DATA)
     kept = selection.screen(sample)
     present = np.column_stack([sample.present(position) for position in kept])
     survey = cordis_method.survey(
-        _matrices(db, sample, kept),
+        matrices(db, sample, kept),
         present,
         fair_rows=sample.fair_rows,
         form=settings["cordis"],
@@ -88,40 +85,41 @@ def fit(
         seed=settings["seed"],
     )
     scales = survey.diameters if paper else survey.scales
-    attributes = [
-        replace(
-            attribute,
-            scale=float(np.clip(scale, *limits.SCALES)) if scale > 0 else 1.0,
-            present=float(has[: sample.fair_rows].mean()),
-            extreme=_extreme(sample, position, scale),
-        )
-        for attribute, position, scale, has in zip(selection.attributes, kept, scales, present.T, strict=True)
-    ]
+    attributes = [measured(sample, position, scale) for position, scale in zip(kept, scales, strict=True)]
     db.notice(selection.report())
     settings |= {"rows_used": len(sample.records), "table_rows": sample.table_rows}
     return Model(attributes, survey.correlations, settings)
 
 
-def _extreme(sample: Sample, position: int, scale: float) -> bool:
-    attribute = sample.packing.attributes[position]
-    if attribute.kind not in ("vector", "array"):
-        return False
-    magnitude = np.nanmax(np.abs(sample.packing.values(sample.records, position)))
+def measured(sample: Sample, position: int, scale: float) -> Attribute:
+    """A sampled attribute with its scale, and what else the sample shows of it."""
+    attribute = replace(
+        sample.packing.attributes[position],
+        scale=float(np.clip(scale, *limits.SCALES)) if scale > 0 else 1.0,
+        present=float(sample.present(position)[: sample.fair_rows].mean()),
+    )
+    if attribute.kind in ("category", "custom"):
+        return attribute
+    values = sample.packing.values(sample.records, position)
+    if attribute.kind == "scalar":
+        return replace(attribute, centre=float(np.nanmedian(values)))
+    magnitude = np.nanmax(np.abs(values))
     offset = attribute.kind == "array" and attribute.metric != "cosine" and magnitude > 100 * scale
-    return bool(offset or not 1e-15 < magnitude < 1e15)
+    return replace(attribute, extreme=bool(offset or not 1e-15 < magnitude < 1e15))
 
 
-def _matrices(db: Database, sample: Sample, positions: Sequence[int]) -> Iterator[Floats]:
+def matrices(db: Database, sample: Sample, positions: Sequence[int], custom_rows: int = 250) -> Iterator[Floats]:
+    """The unscaled distances between all sampled rows, one attribute at a time."""
     for position in positions:
         attribute = sample.packing.attributes[position]
         db.tick(f"measuring {attribute.name}")
         if attribute.kind == "custom":
-            yield custom_matrix(db, attribute, sample.texts[position], _CUSTOM_ROWS)
+            yield _custom_matrix(db, attribute, sample.texts[position], custom_rows)
         else:
             yield cordis_method.distance_matrix(sample.packing.values(sample.records, position), attribute.metric)
 
 
-def custom_matrix(db: Database, attribute: Attribute, texts: Sequence[str | None], most: int) -> Floats:
+def _custom_matrix(db: Database, attribute: Attribute, texts: Sequence[str | None], most: int) -> Floats:
     """The user's metric between the first `most` rows that have the attribute; NaN for all other pairs."""
     rows = np.flatnonzero([text is not None for text in texts])[:most]
     with caller_path(db):

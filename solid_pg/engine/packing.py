@@ -78,11 +78,11 @@ class Packing:
             parts.append(f"pg_catalog.array_send({array(cells)})")
         for i in self.blocks:
             all_nan = f"pg_catalog.decode(pg_catalog.repeat('ff', {self.dtype[str(i)].itemsize}), 'hex')"
-            parts.append(f"COALESCE({self._send(self.attributes[i], values[i].sql)}, {all_nan})")
+            parts.append(f"COALESCE({self._send(self.attributes[i], values[i])}, {all_nan})")
         return _concatenate(parts)
 
-    def _send(self, attribute: Attribute, x: str) -> str:
-        type_name = attribute.column.type_name
+    def _send(self, attribute: Attribute, operand: Operand) -> str:
+        x, type_name = operand.sql, operand.type_name
         if attribute.kind == "vector":
             sent = f"{self._vector_schema}.{type_name}_send({x})"
             if attribute.column.modifier == attribute.width:
@@ -98,6 +98,18 @@ class Packing:
 
     def unpack(self, rows: Iterable[bytes]) -> Records:
         return np.frombuffer(b"".join(rows), self.dtype)
+
+    def taken(self, source: "Packing", records: Records, positions: Sequence[int]) -> Records:
+        """`records` of another packing in this one, whose attributes are at `positions` there."""
+        if len(positions) == len(source.attributes):
+            return records
+        result = np.zeros(len(records), self.dtype)
+        for group in ("scalars", "categories"):
+            if places := [getattr(source, group).index(positions[i]) for i in getattr(self, group)]:
+                self.cells(result, group)[:] = self.cells(records, group)[:, places]
+        for i in self.blocks:
+            self.cells(result, i)[:] = self.cells(records, positions[i])
+        return result
 
     @staticmethod
     def cells(records: Records, field: str | int) -> NDArray[Any]:

@@ -62,6 +62,12 @@ class PlpyDatabase:
             self.notice(progress)
 
     def elevated(self, work: Callable[[], T], *, read_only: bool = False) -> T:
+        return self._through("_elevated_read" if read_only else "_elevated", work)
+
+    def afresh(self, work: Callable[[], T]) -> T:
+        return self._through("_afresh", work)
+
+    def _through(self, function: str, work: Callable[[], T]) -> T:
         results: list[T] = []
         failures: list[Exception] = []
 
@@ -71,7 +77,7 @@ class PlpyDatabase:
             except Exception as failure:  # Raised again below, with its class, outside the nested call.
                 failures.append(failure)
 
-        plan = _plan(self._plpy, f"SELECT solid.{'_elevated_read' if read_only else '_elevated'}()", ())
+        plan = _plan(self._plpy, f"SELECT solid.{function}()", ())
         _pending.append(run)
         try:
             plan.execute()

@@ -1,8 +1,9 @@
 """What PostgreSQL's own catalog says of a user's table."""
 
+from collections.abc import Container
 from dataclasses import dataclass
 
-from solid_pg.engine.database import Database
+from solid_pg.engine.database import Database, value
 from solid_pg.engine.quoting import ident, literal
 from solid_pg.errors import NOT_ALLOWED, UNDEFINED_COLUMN, WRONG_TYPE, SolidError
 
@@ -127,6 +128,8 @@ class Key:
     columns: tuple[Column, ...]
     operators: tuple[str, ...]
     deferrable: bool
+    plain: bool
+    """False if a column is of a user's composite, range or array type, whose input can run the user's code."""
 
 
 _KEY = """
@@ -143,6 +146,11 @@ WHERE i.indrelid = $1::oid AND i.indisprimary AND NOT i.indisexclusion
 ORDER BY position
 """
 
+_PLAIN = """
+SELECT typnamespace = 'pg_catalog'::regnamespace OR (typtype IN ('b', 'e') AND typelem = 0)
+FROM pg_type WHERE oid = $1::regtype
+"""
+
 
 def primary_key(db: Database, relation: Relation) -> Key | None:
     rows = db.rows(_KEY, str(relation.oid))
@@ -152,4 +160,10 @@ def primary_key(db: Database, relation: Relation) -> Key | None:
         tuple(relation.column(row["name"]) for row in rows),
         tuple(row["operator"] for row in rows),
         rows[0]["deferrable"],
+        all(value(db, _PLAIN, relation.column(row["name"]).sql_type) for row in rows),
     )
+
+
+def unused(name: str, taken: Container[str]) -> str:
+    """A name for a column of ours beside the user's."""
+    return unused(f"{name}_", taken) if name in taken else name

@@ -52,8 +52,9 @@ class Sampler:
         while seen < _PAGES and self._share < 1:  # Mostly empty pages.
             self._share = min(1.0, self._share * 8)
             seen = self._count()
-        if not seen:
-            raise SolidError(f"{relation.label} is empty", "Load its rows first.", BAD_DATA)
+        if seen < 2:
+            state = "has only one row" if seen else "is empty"
+            raise SolidError(f"{relation.label} {state}", "Load at least two rows first.", BAD_DATA)
         self.table_rows = round(seen / self._share)
 
     def _share_of(self, pages: int) -> float:

@@ -34,7 +34,7 @@ LIMIT 1
 """
 
 
-def _with_metric(db: Database, relation: Relation, column: Column, metric: object) -> Attribute:
+def with_metric(db: Database, relation: Relation, column: Column, metric: object) -> Attribute:
     suitable = metrics_for(column)
     if metric is None and suitable:
         return Attribute(column, suitable[0])
@@ -90,7 +90,7 @@ class Selection:
             if column.name not in self._named and (reason := _no_feature(column)):
                 self._skipped[reason].append(column.name)
                 continue
-            attribute = _with_metric(db, relation, column, metrics.get(column.name))
+            attribute = with_metric(db, relation, column, metrics.get(column.name))
             self.attributes.append(replace(attribute, weight=limits.weight(column.name, weights.get(column.name, 1))))
         self._constant: list[str] = []
         self._check()

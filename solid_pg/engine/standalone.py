@@ -3,7 +3,7 @@
 from typing import Any
 
 from solid_pg.engine import model
-from solid_pg.engine.database import caller_path, changed, value
+from solid_pg.engine.database import caller_path, value
 from solid_pg.engine.distance_sql import PUBLIC, DistanceSql
 from solid_pg.engine.functions import GUARD, TAG_LENGTH, Functions, drop_private, drop_public, new_prefix
 from solid_pg.engine.psycopg_database import PsycopgDatabase
@@ -27,11 +27,6 @@ def _find(db: PsycopgDatabase, table: str) -> tuple[Relation, str | None]:
     return relation, prefix
 
 
-def _drop_helpers(db: PsycopgDatabase, relation: Relation, prefix: str, keep: list[str]) -> None:
-    with changed(db.rows, {"client_min_messages": "warning"}):
-        drop_private(db, relation.schema, prefix[:TAG_LENGTH], keep, tables=False)
-
-
 def fit(db: PsycopgDatabase, table: str, **options: Any) -> None:
     """Fit with the options of `solid_fit`, and replace the table's functions in one transaction."""
     with db.transaction():
@@ -40,8 +35,10 @@ def fit(db: PsycopgDatabase, table: str, **options: Any) -> None:
             raise SolidError("pgvector is not installed in this database", "Run CREATE EXTENSION vector.", NOT_READY)
         fitted = model.fit(db, relation, **options)
         prefix = new_prefix(former)
-        DistanceSql(Functions(db, relation, prefix, relation.schema, relation.schema, in_extension=False), fitted).write()
-        _drop_helpers(db, relation, prefix, [prefix])
+        DistanceSql(
+            Functions(db, relation, prefix, relation.schema, relation.schema, in_extension=False), fitted
+        ).write()
+        drop_private(db, relation.schema, prefix[:TAG_LENGTH], [prefix])
 
 
 def drop(db: PsycopgDatabase, table: str) -> None:
@@ -49,4 +46,4 @@ def drop(db: PsycopgDatabase, table: str) -> None:
         relation, prefix = _find(db, table)
         if prefix:
             drop_public(db, relation, relation.schema, PUBLIC)
-            _drop_helpers(db, relation, prefix, [])
+            drop_private(db, relation.schema, prefix[:TAG_LENGTH])

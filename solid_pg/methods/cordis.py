@@ -51,6 +51,13 @@ def _manhattan(values: Floats, present: NDArray[np.bool_]) -> Floats:
     return np.maximum(squareform(pdist(filled, "cityblock")) - surplus - surplus.T, 0)  # type: ignore[no-any-return]
 
 
+def mean_distance(values: Floats, metric: str) -> float:
+    """The scale alone, from a few hundred of the rows, or more of a scalar's."""
+    matrix = distance_matrix(values[: 1_000 if values.shape[1] == 1 else 400], metric)
+    np.fill_diagonal(matrix, np.nan)
+    return float(_mean(matrix))
+
+
 @dataclass(frozen=True)
 class Survey:
     """What a sample says of each attribute. Scale and diameter are NaN where no two rows have the attribute."""

@@ -39,4 +39,6 @@ class Space:
 
     @cached_property
     def blocks(self) -> tuple[slice, ...]:
-        return tuple(slice(int(start), int(start) + width) for start, width in zip(self.starts, self.widths, strict=True))
+        return tuple(
+            slice(int(start), int(start) + width) for start, width in zip(self.starts, self.widths, strict=True)
+        )

@@ -1,0 +1,105 @@
+"""`solid_evaluate`: hide values that are there, and see how many true neighbours each method still finds."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from solid_pg.engine import catalog, limits, model
+from solid_pg.engine.coordinates import Coordinates, profile
+from solid_pg.engine.database import Backend
+from solid_pg.engine.packing import NO_CATEGORY
+from solid_pg.engine.relation import Relation
+from solid_pg.engine.sampling import Sample, Sampler
+from solid_pg.engine.scoring import Scorer
+from solid_pg.errors import BAD_DATA, SolidError
+from solid_pg.methods import coder, cordis, recall
+from solid_pg.methods.factors import default_factors, estimate_distances
+
+_QUERIES = 150
+_QUERY_CELLS = 6_000_000
+
+
+def _fullest(sample: Sample, count: int, k: int) -> Sample:
+    """The complete rows, whose true neighbours are known; if they are too few, the most complete ones."""
+    gaps = sum(~sample.present(position) for position in range(len(sample.packing.attributes)))
+    rows = np.argsort(gaps, kind="stable")[: min(count, max(int(np.sum(gaps == 0)), 20 * k))]
+    texts = {position: [column[row] for row in rows] for position, column in sample.texts.items()}
+    return replace(sample, records=sample.records[rows], texts=texts, fair_rows=len(rows))
+
+
+def evaluate(
+    db: Backend, relation: Relation, k: int | None, hidden: float | None, sample_rows: int | None, seed: int | None
+) -> list[dict[str, Any]]:
+    """Each method learns from the blanked rows alone. The attributes and weights are the fitted ones, if any."""
+    k = limits.whole("k", k, 10, 1, 100)
+    count = limits.whole("sample_rows", sample_rows, 1_000, 2, limits.FIT_ROWS)
+    seed = limits.whole("seed", seed, 0, 0, limits.SEED)
+    share = 0.3 if hidden is None else float(hidden)
+    if not 0 < share < 1:
+        raise SolidError(f"hidden is {hidden}, but must be between 0 and 1", "It is the share of values to hide.")
+    readable = db.rows("SELECT 1 FROM solid.models WHERE relation = $1::oid AND method = 'default'", str(relation.oid))
+    attributes = (
+        catalog.require(db, relation, "model").attributes(relation) if readable else model.fit(db, relation).attributes
+    )
+    textual = [i for i, attribute in enumerate(attributes) if attribute.kind in ("category", "custom")]
+    sample = _fullest(Sampler(db, relation, seed).sample(attributes, 4 * count, textual), count, k)
+    rows, everything = len(sample.records), range(len(attributes))
+    if rows < k + 2:
+        raise SolidError(f"{relation.label} has too few rows to find {k} neighbours", "Lower k.", BAD_DATA)
+
+    rng = np.random.default_rng(seed)
+    present = np.column_stack([sample.present(position) for position in everything])
+    kept = present & ~recall.blank(rows, len(attributes), share, rng)
+    queries = rng.permutation(rows)[: min(_QUERIES, _QUERY_CELLS // (rows * len(attributes)))]
+    metrics = np.empty((len(queries), rows, len(attributes)))
+
+    def blanked() -> Iterator[cordis.Floats]:
+        for position, matrix in enumerate(model.matrices(db, sample, everything, rows)):
+            metrics[:, :, position] = matrix[queries]
+            yield np.where(np.outer(kept[:, position], kept[:, position]), matrix, np.nan)
+
+    factors = default_factors(cordis.survey(blanked(), kept, seed=seed).correlations, 0)
+    weights = np.array([attribute.weight for attribute in attributes])
+    complete = metrics / [attribute.scale for attribute in attributes]
+    shared = np.where(kept[queries, None] & kept, complete, np.nan)
+    found = {"solid_dist": estimate_distances(shared, factors) @ weights}
+    if len(sample.packing.customs) < len(attributes):
+        found["solid_knn"] = _indexed(
+            db, sample, kept, queries, np.where(np.isnan(shared), np.nan, metrics), factors, seed
+        )
+    found["coalesce"] = np.nan_to_num(shared, nan=1) @ weights
+    # What the table itself lacks counts as 1 in the truth, which favours none of our methods.
+    truth = np.nan_to_num(complete, nan=1) @ weights
+    for distances in (truth, *found.values()):
+        distances[np.arange(len(queries)), queries] = np.inf
+    return [{"method": method, "recall": recall.recall(truth, distances, k)} for method, distances in found.items()]
+
+
+def _indexed(
+    db: Backend,
+    sample: Sample,
+    kept: NDArray[np.bool_],
+    queries: NDArray[np.intp],
+    metrics: cordis.Floats,
+    factors: cordis.Floats,
+    seed: int,
+) -> cordis.Floats:
+    packing, records = sample.packing, sample.records.copy()
+    coordinates = Coordinates(db, packing, [profile(sample, position) for position in range(kept.shape[1])])
+    matrix = coordinates.matrix(records)
+    for position, block in coordinates.blocks.items():
+        matrix[~kept[:, position], block] = np.nan
+    if packing.categories:
+        packing.cells(records, "categories")[~kept[:, packing.categories]] = NO_CATEGORY
+    tuned = coder.tune(matrix, coordinates.space, table_rows=len(matrix), seed=seed, tick=db.tick)
+    result = np.empty(metrics.shape[:2])
+    for place, query in enumerate(queries):
+        db.tick("searching")
+        scorer = Scorer(coordinates, tuned, records[[query]], matrix[[query]], factors if packing.customs else None)
+        result[place] = scorer.distances(
+            records, matrix, metrics[place][:, packing.customs] if packing.customs else None
+        )
+    return result

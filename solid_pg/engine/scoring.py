@@ -1,0 +1,53 @@
+"""The index's distance, from one query to a batch of packed rows."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from solid_pg.engine.coordinates import Coordinates
+from solid_pg.engine.packing import NO_CATEGORY, Records
+from solid_pg.methods.coder import Coder
+from solid_pg.methods.cordis import Floats
+from solid_pg.methods.factors import estimate_distances
+from solid_pg.methods.space import Matrix
+
+
+class Scorer:
+    def __init__(
+        self,
+        coordinates: Coordinates,
+        coder: Coder,
+        query: Records,
+        matrix: Matrix,
+        factors: Floats | None,
+        weights: Sequence[float] | None = None,
+    ) -> None:
+        """`matrix` is the query's. `factors` estimate custom attributes, which the network does not know."""
+        self._coordinates = coordinates
+        self._query = query
+        self._factors = factors
+        self._attributes = coordinates.packing.attributes
+        self.weights = np.array([a.weight for a in self._attributes] if weights is None else weights)
+        self.weights /= self.weights.sum()
+        self.probe = coder.probe(matrix, None if weights is None else self.weights[coordinates.positions])
+
+    def distances(self, records: Records, matrix: Matrix, customs: Floats | None) -> Floats:
+        """`customs` is (rows, custom attributes): their metrics, NaN where not shared."""
+        packing = self._coordinates.packing
+        distances: Floats = self.probe.distances(matrix).astype(np.float64)
+        if customs is not None:
+            known, distances = distances, np.empty((len(matrix), len(self._attributes)))
+            distances[:, self._coordinates.positions] = known
+            distances[:, packing.customs] = customs / self._scales(packing.customs)
+        if packing.categories:
+            # Rare labels share one coordinate, so only their hashes tell them apart.
+            theirs, ours = packing.cells(records, "categories"), packing.cells(self._query, "categories")
+            shared = (theirs != NO_CATEGORY) & (ours != NO_CATEGORY)
+            measured = (theirs != ours) / self._scales(packing.categories)
+            distances[:, packing.categories] = np.where(shared, measured, distances[:, packing.categories])
+        if self._factors is not None:
+            distances = estimate_distances(np.where(np.isfinite(distances), distances, np.nan), self._factors)
+        return distances @ self.weights
+
+    def _scales(self, positions: Sequence[int]) -> Floats:
+        return np.array([self._attributes[position].scale for position in positions])

@@ -1,0 +1,139 @@
+\echo Use "CREATE EXTENSION solid_pg CASCADE" to load this file. \quit
+
+CREATE SCHEMA solid;
+COMMENT ON SCHEMA solid IS 'The catalog of solid_pg, and the objects that it generates for each table.';
+GRANT USAGE ON SCHEMA solid TO PUBLIC;
+
+-- Private: settings and payload hold what was learnt from rows, labels included.
+CREATE TABLE solid._parts (
+    relation regclass NOT NULL,
+    kind text NOT NULL,
+    name text NOT NULL,
+    prefix text NOT NULL UNIQUE,
+    previous text,
+    revision uuid NOT NULL DEFAULT pg_catalog.gen_random_uuid(),
+    format integer NOT NULL,
+    columns text[] NOT NULL,
+    attributes jsonb NOT NULL,
+    settings jsonb NOT NULL,
+    payload bytea,
+    changes bigint,
+    partitions regclass[] NOT NULL,
+    created_at timestamp with time zone NOT NULL DEFAULT pg_catalog.clock_timestamp(),
+    PRIMARY KEY (relation, kind, name)
+);
+-- With no policy, this holds even against default privileges and GRANT ON ALL TABLES.
+ALTER TABLE solid._parts ENABLE ROW LEVEL SECURITY;
+COMMENT ON TABLE solid._parts IS 'Each model, network and index. Read the views instead.';
+SELECT pg_catalog.pg_extension_config_dump('solid._parts', '');
+
+CREATE FUNCTION solid._partitions(relation regclass) RETURNS regclass[]
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN ARRAY(
+    WITH RECURSIVE family(oid) AS (
+        SELECT relation::oid UNION SELECT inhrelid FROM pg_catalog.pg_inherits, family WHERE inhparent = family.oid
+    )
+    SELECT oid::regclass FROM family JOIN pg_catalog.pg_class USING (oid) WHERE relkind IN ('r', 'm')
+);
+COMMENT ON FUNCTION solid._partitions IS 'The local tables that hold a relation''s rows.';
+
+CREATE FUNCTION solid._changes(relation regclass) RETURNS bigint
+LANGUAGE sql STABLE PARALLEL RESTRICTED
+RETURN (
+    SELECT sum(pg_stat_get_tuples_inserted(t) + pg_stat_get_tuples_updated(t) + pg_stat_get_tuples_deleted(t)
+               + pg_stat_get_xact_tuples_inserted(t) + pg_stat_get_xact_tuples_updated(t)
+               + pg_stat_get_xact_tuples_deleted(t))
+    FROM unnest(solid._partitions(relation)) t
+);
+COMMENT ON FUNCTION solid._changes IS 'Rows written so far, by the statistics; NULL for a view.';
+
+-- Holds nothing that the system catalogs do not show to everyone.
+CREATE VIEW solid._usable AS
+SELECT relation, kind, name, prefix, columns, partitions,
+       -- A backend's copy holds the table's name, so it goes stale when that changes.
+       revision::text || (pg_identify_object('pg_class'::regclass, relation, 0)).identity AS revision,
+       has_table_privilege(relation, 'SELECT') OR (
+           SELECT count(*) = 0 FROM unnest(columns) c
+           WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_attribute
+                             WHERE attrelid = relation AND attname = c::name
+                               AND has_column_privilege(attrelid, attnum, 'SELECT'))
+       ) AS readable,
+       row_security_active(relation) AS restricted
+FROM solid._parts;
+
+CREATE VIEW solid._owned AS
+SELECT DISTINCT c.oid, relation::text AS label
+FROM solid._parts JOIN pg_catalog.pg_class c ON c.oid = relation
+WHERE pg_has_role(relowner, 'USAGE')
+ORDER BY label;
+
+-- As with pg_stats, a role sees what was learnt from a table only if it can read those columns in every row.
+CREATE VIEW solid._visible WITH (security_barrier) AS
+SELECT p.relation, p.kind, p.name, p.prefix, p.format, p.columns, p.attributes, p.settings - 'profiles' AS settings,
+       p.changes, p.created_at
+FROM solid._parts p JOIN solid._usable u USING (prefix)
+WHERE readable AND NOT restricted;
+
+CREATE VIEW solid.models AS
+SELECT relation, s.method, s.cordis, s.correlation, s.threshold, jsonb_array_length(attributes) AS attributes,
+       s.sample_rows, s.rows_used, s.seed, format, created_at AS fitted_at
+FROM solid._visible,
+     jsonb_to_record(settings) s(method text, cordis text, correlation text, threshold double precision,
+                                 sample_rows bigint, rows_used bigint, seed bigint)
+WHERE kind = 'model';
+COMMENT ON VIEW solid.models IS 'Each table''s similarity model.';
+
+CREATE VIEW solid.attributes AS
+SELECT relation, columns[position] AS attribute, a.metric, a.width AS dimensions, a.scale, a.weight, a.present,
+       position::integer
+FROM solid._visible,
+     ROWS FROM (jsonb_to_recordset(attributes) AS (metric text, width integer, scale double precision,
+                                                   weight double precision, present double precision))
+     WITH ORDINALITY a(metric, width, scale, weight, present, position)
+WHERE kind = 'model';
+COMMENT ON VIEW solid.attributes IS 'Each model''s attributes, and the share of sampled rows that have each.';
+
+CREATE VIEW solid.factors AS
+SELECT relation, columns[a + 1] AS attribute, columns[p + 1] AS missing_attribute,
+       (correlations -> a -> p)::double precision AS correlation, (f -> 2)::double precision AS factor
+FROM solid._visible, jsonb_to_record(settings) s(correlations jsonb, factors jsonb), jsonb_array_elements(factors) f,
+     LATERAL (SELECT (f -> 0)::integer, (f -> 1)::integer) pair(a, p)
+WHERE kind = 'model';
+COMMENT ON VIEW solid.factors IS 'The compatibility factors: how far an attribute stands in for a missing one.';
+
+CREATE VIEW solid.correlations AS
+SELECT relation, columns[a] AS attribute, columns[b] AS other, r::double precision AS correlation
+FROM solid._visible, jsonb_array_elements(settings -> 'correlations') WITH ORDINALITY x(line, a),
+     jsonb_array_elements(line) WITH ORDINALITY y(r, b)
+WHERE kind = 'model' AND a <> b;
+COMMENT ON VIEW solid.correlations IS 'The CorDiS correlation of every two attributes.';
+
+CREATE VIEW solid.networks AS
+SELECT relation, name, s.method, s.shape, s.dims, s.hidden, columns AS attributes, s.rows_used, s.loss, s.seed, format,
+       created_at AS trained_at
+FROM solid._visible,
+     jsonb_to_record(settings) s(method text, shape text, dims integer, hidden integer, rows_used bigint,
+                                 loss double precision, seed bigint)
+WHERE kind = 'network';
+COMMENT ON VIEW solid.networks IS 'Each trained network.';
+
+CREATE VIEW solid.network_errors AS
+SELECT relation, name, e.attribute, e.error, e.mean_error
+FROM solid._visible, jsonb_to_record(settings) s(errors double precision[], mean_errors double precision[]),
+     unnest(columns, errors, mean_errors) e(attribute, error, mean_error)
+WHERE kind = 'network';
+COMMENT ON VIEW solid.network_errors IS
+    'Root mean squared error on held-out values, in scales, of the network and of filling with the mean.';
+
+CREATE VIEW solid.indexes AS
+SELECT relation, s.shape AS network, s.c, s.width AS code_width, s.candidates, s.recall, s.rows_used,
+       to_regclass('solid.' || prefix || '_codes') AS side_table,
+       pg_total_relation_size(to_regclass('solid.' || prefix || '_codes')) AS bytes, format, created_at AS built_at
+FROM solid._visible,
+     jsonb_to_record(settings) s(shape text, c double precision, width integer, candidates integer,
+                                 recall double precision, rows_used bigint)
+WHERE kind = 'index';
+COMMENT ON VIEW solid.indexes IS 'Each index, what its build chose, and the recall that it measured.';
+
+GRANT SELECT ON solid._usable, solid._owned, solid.models, solid.attributes, solid.factors, solid.correlations,
+    solid.networks, solid.network_errors, solid.indexes TO PUBLIC;

@@ -1,0 +1,24 @@
+CREATE PROCEDURE @extschema@.solid_create_index(
+    relation regclass, sample_rows integer DEFAULT NULL, seed integer DEFAULT NULL
+) LANGUAGE sql BEGIN ATOMIC
+    SELECT solid._call('create_index', jsonb_build_object(
+        'relation', relation::oid::bigint, 'sample_rows', sample_rows, 'seed', seed));
+END;
+COMMENT ON PROCEDURE @extschema@.solid_create_index IS 'Builds or rebuilds the index behind solid_knn and solid_range.';
+
+CREATE PROCEDURE @extschema@.solid_drop_index(relation regclass) LANGUAGE sql BEGIN ATOMIC
+    SELECT solid._call('drop_index', jsonb_build_object('relation', relation::oid::bigint));
+END;
+COMMENT ON PROCEDURE @extschema@.solid_drop_index IS 'Drops a table''s index and its triggers.';
+
+CREATE FUNCTION @extschema@.solid_evaluate(
+    relation regclass, k integer DEFAULT NULL, hidden double precision DEFAULT NULL, sample_rows integer DEFAULT NULL,
+    seed integer DEFAULT NULL
+) RETURNS TABLE (method text, recall double precision)
+LANGUAGE sql VOLATILE PARALLEL UNSAFE BEGIN ATOMIC
+    SELECT * FROM jsonb_to_recordset(solid._call('evaluate', jsonb_build_object(
+        'relation', relation::oid::bigint, 'k', k, 'hidden', hidden, 'sample_rows', sample_rows, 'seed', seed)))
+        r(method text, recall double precision);
+END;
+COMMENT ON FUNCTION @extschema@.solid_evaluate IS
+    'Hides values of a sample and reports the share of true neighbours that each method finds. Changes nothing.';
