@@ -75,7 +75,7 @@ def _recall(connection: Connection) -> None:
     )
     _show(
         connection,
-        "Hide values, search, and compare with the 10 nearest complete rows. COALESCE(t.a <-> q.a, 1) is the rival.",
+        "Hide 30% of the values and look for the true 10 nearest. The rival sums COALESCE(distance / scale, 1).",
         "SELECT * FROM solid_evaluate('digits');",
     )
 

@@ -30,4 +30,4 @@ def draw(figure: Figure, title: str, correlations: Mapping[tuple[str, str], floa
         for row, column in np.argwhere(np.isfinite(matrix)):
             value = matrix[row, column]
             color = "white" if abs(value) > 0.6 else "black"
-            axes.text(column, row, f"{value:.2f}", ha="center", va="center", fontsize=7, color=color)
+            axes.text(column, row, f"{value:z.2f}", ha="center", va="center", fontsize=7, color=color)

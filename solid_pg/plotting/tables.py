@@ -56,7 +56,7 @@ def read_correlations(connection: Connection, table: str) -> dict[tuple[str, str
     with connection.transaction(force_rollback=True):
         _use_extension(connection)
         if connection.execute("SELECT FROM solid.models WHERE relation = %s::regclass", [table]).rowcount:
-            query = "SELECT attribute, missing_attribute, correlation FROM solid.factors WHERE relation = %s::regclass"
+            query = "SELECT attribute, other, correlation FROM solid.correlations WHERE relation = %s::regclass"
         else:
             query = "SELECT attribute, other, correlation FROM solid_cordis(%s::regclass)"
         rows = connection.execute(query, [table]).fetchall()
