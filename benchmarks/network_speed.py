@@ -59,10 +59,10 @@ def through_client(connection: Connection, columns: Columns, fill: Callable[[Arr
         copy.write(_COPY_HEADER + records.tobytes() + _COPY_TRAILER)
 
 
-def statsmodels_fill(X: Array) -> Array:
+def statsmodels_fill(X: Array, **options: object) -> Array:
     from statsmodels.multivariate.pca import PCA
 
-    model = PCA(X, ncomp=FACTORS, missing="fill-em", method="eig", tol_em=1e-3)
+    model = PCA(X, ncomp=FACTORS, missing="fill-em", **options)
     return np.where(np.isnan(X), model.projection, X)
 
 
@@ -74,12 +74,13 @@ def ppca_fill(X: Array) -> Array:
 
 
 def imputing(rows: int, missing: float) -> None:
-    """Training plus imputing, table to table. The two PCA rivals are told the true number of factors."""
+    """Training plus imputing, table to table. The PCA rivals are told the true number of factors."""
     complete, columns = synthetic(rows, [1] * 30, missing)
     truth, gaps = np.hstack(list(complete.values())), np.isnan(np.hstack(list(columns.values())))
     rivals = {
         "IterativeImputer": ("sklearn", IterativeImputer(random_state=0).fit_transform),
         "statsmodels PCA": ("statsmodels", statsmodels_fill),
+        "statsmodels PCA, tuned for speed": ("statsmodels", partial(statsmodels_fill, method="eig", tol_em=1e-3)),
         "ppca-rs": ("ppca_rs", ppca_fill),
     }
     with database.connect() as connection:
