@@ -22,7 +22,7 @@ SHRINK = 8
 MARGIN = 0.1
 """Added to the measured exponent of that growth, which steepens as the rows get denser."""
 OUTLIER = 50
-"""Values farther than this from the median would drag the centre away, and with it the precision of a halfvec."""
+"""Values are clipped this far out, or a few would take over the centre and the axes."""
 GRAPH_BYTES = 280
 """What HNSW stores for a row beside its vector."""
 
@@ -62,11 +62,12 @@ def choose_code(
     truth = _exact(ranking, tried, held_out, tick)
     stretch = _stretch(ranking, tried, truth)
 
-    median = np.median(sample.values[:200], axis=0)
-    np.clip(sample.values, median - OUTLIER, median + OUTLIER, out=sample.values)
-    centre = sample.values.mean(axis=0)
+    some = sample.values[:held_out]
+    median = np.median(some, axis=0)
+    centre = np.clip(some, median - OUTLIER, median + OUTLIER).mean(axis=0)
     np.subtract(sample.values, centre, out=sample.values)
     np.multiply(sample.values, np.repeat(stretch, space.widths), out=sample.values)
+    np.clip(sample.values, -OUTLIER, OUTLIER, out=sample.values)
     final_axes = _principal_axes(sample.values, rng, tick)
     if rows <= MIN_CANDIDATES:
         return Plan(centre, stretch, final_axes, 1.0, max(MIN_CANDIDATES, min(table_rows, 200)), 1.0)
