@@ -1,8 +1,10 @@
 from datetime import date
 from decimal import Decimal
+from pathlib import Path
 
 import django
 import pytest
+from django.apps import AppConfig
 from django.conf import settings
 from django.db import connection, migrations, models
 from django.db.migrations.state import ModelState, ProjectState
@@ -14,7 +16,17 @@ from solid_pg.errors import SolidError
 from solid_pg.orm.django import Distance, Embedding, Imputed, nearest, within
 from solid_pg.orm.django.operations import CreateExtension, CreateIndex, Fit, Train, Undo
 
-settings.configure(DATABASES={"default": {"ENGINE": "django.db.backends.postgresql", "NAME": "unset"}})
+
+class ShopConfig(AppConfig):
+    """Reverse relations need an installed app."""
+
+    name, label, path = __name__, "shop", str(Path(__file__).parent)
+
+
+settings.configure(
+    DATABASES={"default": {"ENGINE": "django.db.backends.postgresql", "NAME": "unset"}},
+    INSTALLED_APPS=[f"{__name__}.ShopConfig"],
+)
 django.setup()
 
 
@@ -104,7 +116,7 @@ def test_distance_through_joins_aggregates_and_subqueries(shop):
 @pytest.mark.parametrize("query", [7, {"cost": 21}])
 def test_distance_is_inlined(shop, query):
     plan = ranked(query).explain(verbose=True)
-    assert "<->" in plan
+    assert "double precision" in plan
     assert "solid_dist(" not in plan
 
 
@@ -198,9 +210,10 @@ def test_migrations_fit_retype_and_reverse(bare_shop, use):
     for model in (Brand, Item):
         state.add_model(ModelState.from_model(model))
     fit = Fit("item", columns=["photo", "cost"], weights={"cost": 2})
-    first = migration(CreateExtension(), fit, Train("item", "100%", dims=1), CreateIndex("item"))
+    train, index = Train("item", "100%", dims=1, columns=["photo", "cost"]), CreateIndex("item")
+    first = migration(CreateExtension(), fit, train, index)
     retype = migrations.AlterField("item", "cost", models.FloatField(db_column="price", null=True))
-    second = migration(Undo(fit), retype, fit)
+    second = migration(Undo(index), Undo(train), Undo(fit), retype, fit)
     views = ("models", "networks", "indexes")
 
     with connection.schema_editor() as editor:

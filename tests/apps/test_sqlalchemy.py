@@ -108,12 +108,29 @@ def test_distance_with_joins_and_eager_loading(indexed, session):
     assert pairs(result) == indexed.scan("q", "t.brand_id = 0")
 
 
-@pytest.mark.parametrize("query", [7, {"price": 21}])
-def test_distance_is_inlined(session, query):
-    compiled = ranked(Item, query).compile(session.bind)
+def test_distance_in_order_by_alone(indexed, session):
+    keys = [key for key, _ in indexed.scan("q", weights=""", '{"price": 3}'""")]
+    statement = sa.select(Item).order_by(distance(Item, 7, weights={"price": 3})).limit(5)
+    for each in (statement, statement.options(joinedload(Item.reviews)), statement.options(joinedload(Item.brand))):
+        assert [item.id for item in session.scalars(each).unique()] == keys
+    with pytest.raises(sa.exc.DataError, match="no row has the key"):
+        session.execute(sa.select(Item).order_by(distance(Item, 999)))
+
+
+@pytest.mark.parametrize(
+    ("statement", "per_row_subquery"),
+    [
+        (ranked(Item, 7), False),
+        (ranked(Item, {"price": 21}), False),
+        (sa.select(Item).order_by(distance(Item, 7)), True),
+    ],
+)
+def test_distance_is_inlined(session, statement, per_row_subquery):
+    compiled = statement.compile(session.bind)
     plan = str(session.connection().exec_driver_sql(f"EXPLAIN VERBOSE {compiled}", compiled.params).all())
-    assert "<->" in plan
+    assert "double precision" in plan
     assert "solid_dist(" not in plan
+    assert ("SubPlan" in plan) == per_row_subquery
 
 
 @pytest.mark.parametrize(

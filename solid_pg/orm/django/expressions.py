@@ -21,6 +21,14 @@ class _RowFunction(Func):
         super().__init__(output_field=output_field)
         self.path = of.split("__") if of else []
         self.field_name = field
+        self.token = object()
+
+    def __eq__(self, other: object) -> bool:
+        """Only copies are equal. Django would hash the arguments, which fails for an unsaved instance."""
+        return isinstance(other, _RowFunction) and self.token is other.token
+
+    def __hash__(self) -> int:
+        return id(self.token)
 
     def resolve_expression(self, query: Any = None, *args: Any, **kwargs: Any) -> Any:
         if self.get_source_expressions():

@@ -87,5 +87,5 @@ def _search(
         found = {row[0] if len(row) == 2 else row[:-1]: row[-1] for row in keys}
     if not found and isinstance(query, tuple):
         target.stored_text(query)
-    instances = {instance.pk: instance for instance in rows.filter(pk__in=found)}
+    instances = {instance.pk: instance for instance in rows.filter(pk__in=list(found))}
     return [Neighbour(instances[key], distance) for key, distance in found.items() if key in instances]

@@ -20,13 +20,14 @@ from sqlalchemy import (
     column,
     func,
     literal,
+    literal_column,
     select,
     true,
 )
 from sqlalchemy.dialects.postgresql import JSONB
 
 from solid_pg import statements
-from solid_pg.orm.sqlalchemy.elements import Filter, Named, NullRow, Search, WholeRow
+from solid_pg.orm.sqlalchemy.elements import Distance, Filter, Named, NullRow, Search, WholeRow
 from solid_pg.orm.sqlalchemy.target import Target, is_target
 from solid_pg.statements import Weights
 
@@ -49,11 +50,8 @@ def distance(
         other = _jsonb(query)
     else:
         other = rows.stored(query).table_valued("solid_row", joins_implicitly=True).c.solid_row
-    functions = func if function_schema is None else getattr(func, function_schema)
-    result: ColumnElement[float] = functions.solid_dist(
-        WholeRow(rows.anchor), other, *_weights(rows, weights), type_=Double
-    )
-    return result
+    function = literal_column(statements.qualified(function_schema, "solid_dist"), Text)
+    return Distance(function, WholeRow(rows.anchor), other, *_weights(rows, weights))
 
 
 def nearest(

@@ -6,7 +6,7 @@ Each keeps all its state in its arguments, so statements are cached and values s
 import re
 from typing import Any
 
-from sqlalchemy import ARRAY, JSON, BindParameter, ColumnElement, Text, TupleType, literal_column, type_coerce
+from sqlalchemy import ARRAY, JSON, BindParameter, ColumnElement, Double, Text, TupleType, literal_column, type_coerce
 from sqlalchemy.dialects.postgresql import JSONPATH
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql import operators
@@ -34,6 +34,13 @@ class StoredRow(FunctionElement[Any]):
     """A sub-query for one row, given its key's columns and then their values. In FROM, it keeps solid_dist inlined."""
 
     inherit_cache = True
+
+
+class Distance(FunctionElement[float]):
+    """A call of solid_dist, given its name, a WholeRow, the query and any weights."""
+
+    inherit_cache = True
+    type = Double()
 
 
 class Search(FunctionElement[Any]):
@@ -80,6 +87,22 @@ def _stored_row(element: StoredRow, compiler: SQLCompiler, **kw: Any) -> str:
     key = ", ".join(f"stored.{compiler.preparer.quote(each.name)}" for each in columns)
     wanted = ", ".join(compiler.process(value, **kw) for value in values)
     return f"(SELECT stored.*::{table} AS solid_row FROM {table} AS stored WHERE ({key}) = ({wanted}))"
+
+
+@compiles(Distance)
+def _distance(element: Distance, compiler: SQLCompiler, **kw: Any) -> str:
+    """SQLAlchemy joins no table for ORDER BY or ON alone. There a sub-query reads the stored row, once."""
+    function, row, query, *weights = _parts(element)
+    name, whole_row = compiler.process(function, **kw), compiler.process(row, **kw)
+    alias = getattr(query, "table", None)
+    stored = getattr(alias, "element", None)
+    if not isinstance(stored, StoredRow) or (compiler.stack and alias in compiler.stack[-1]["asfrom_froms"]):
+        return f"{name}({whole_row}, {', '.join(compiler.process(part, **kw) for part in (query, *weights))})"
+    table = compiler.preparer.format_table(_parts(stored)[0].table)
+    arguments = [f"ROW({whole_row})::{table}", "solid_row.*", *(compiler.process(part, **kw) for part in weights)]
+    # The cast fails, with these words, where an order by NULLs would return arbitrary rows.
+    found = f"COALESCE({compiler.process(stored, **kw)}, (SELECT 'no row has the key of the query')::{table})"
+    return f"(SELECT {name}({', '.join(arguments)}) FROM {found} AS solid_row)"
 
 
 @compiles(Search)
