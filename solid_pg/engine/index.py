@@ -1,7 +1,7 @@
 """Building and dropping an index, and generating `solid_knn` and `solid_range`.
 
 A build is one transaction. It encodes the table while writes go on, catches up with them, and blocks writers only
-for a last catch-up and the swap. Searches are never blocked.
+from the last catch-up until it commits.
 """
 
 from collections.abc import Sequence
@@ -10,6 +10,7 @@ from typing import Any
 from solid_pg.engine import catalog, limits
 from solid_pg.engine.attributes import Attribute, Operand
 from solid_pg.engine.catalog import Part
+from solid_pg.engine.catch_up import CatchUp
 from solid_pg.engine.coordinates import Coordinates, layout, profile, training_sample
 from solid_pg.engine.database import Backend, value
 from solid_pg.engine.functions import Functions, drop_public
@@ -25,7 +26,6 @@ from solid_pg.errors import NOT_ALLOWED, NOT_READY, UNSUPPORTED, SolidError
 from solid_pg.methods import coder, storage
 
 PUBLIC = ("solid_knn", "solid_range")
-_FEW_CHANGES = 200
 _OPTIONS = [
     "filter text DEFAULT NULL",
     "params text[] DEFAULT NULL",
@@ -108,18 +108,12 @@ def build(
     side = SideTable(loaded)
 
     db.elevated(lambda: side.create(db))
-    since = _horizon(db)
+    catch_up = CatchUp(db, relation, side)
     rows = side.fill(db, replace=False)
     db.notice(f"{relation.label}: building the graph over {rows} codes of {tuned.width} dimensions")
     db.elevated(lambda: side.finish(db))
     db.elevated(lambda: _write_functions(functions, loaded))
-    for _ in range(3):
-        former, since = since, _horizon(db)
-        if side.fill(db, _written_since(former)) < _FEW_CHANGES:
-            break
-    db.rows(f"LOCK TABLE {relation.sql} IN SHARE ROW EXCLUSIVE MODE")
-    side.fill(db, _written_since(since))
-    side.prune(db)
+    catch_up.finish()
     catalog.save(db, relation, part)
     side.attach_triggers(db, functions)
     catalog.sweep(db, part.prefix)
@@ -127,16 +121,6 @@ def build(
         f"{relation.label}: indexed with network {tuned.network.shape}, c = {tuned.c:.2g} and {tuned.candidates} "
         f"candidates; recall@10 against exact search is {tuned.recall:.2f} on held-out rows"
     )
-
-
-def _horizon(db: Backend) -> str:
-    """No transaction before this one is still running."""
-    return str(value(db, "SELECT pg_snapshot_xmin(pg_current_snapshot())::xid::text"))
-
-
-def _written_since(horizon: str) -> str:
-    """Holds for every row that another transaction has written since, and for some that are encoded already."""
-    return f"age(t.xmin) <= (SELECT age({literal(horizon)}::xid)) AND t.xmin <> (SELECT pg_current_xact_id()::xid)"
 
 
 def _write_functions(functions: Functions, loaded: Loaded) -> None:
@@ -189,9 +173,10 @@ def write_named(functions: Functions, loaded: Loaded) -> None:
         for head, query in (([], "$1"), (["query jsonb"], f"{functions.private('parse')}($2)")):
             limit, condition, params, weights, exact, candidates = (f"${len(head) + i}" for i in range(2, 8))
             found = f"""solid._search({relation.regclass}, {literal(loaded.part.settings["layout"])},
-                {functions.private("pack")}(given.q), {functions.private("texts")}(given.q), {bounds.format(limit)}, {condition},
-                {params}, CASE WHEN {weights} IS NOT NULL THEN {functions.private("weights")}({weights}) END, {exact},
-                {candidates})"""
+                {functions.private("pack")}(given.q), {functions.private("texts")}(given.q),
+                {bounds.format(limit)}, {condition}, {params},
+                CASE WHEN {weights} IS NOT NULL THEN {functions.private("weights")}({weights}) END,
+                {exact}, {candidates})"""
             functions.public(
                 name,
                 [f"q {relation.sql}", *head, extent, *_OPTIONS],

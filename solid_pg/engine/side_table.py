@@ -60,7 +60,8 @@ class SideTable:
         relation = self._loaded.relation
         keys = "".join(f"{key} {c.sql_type} NOT NULL, " for key, c in zip(self.keys, self._key.columns, strict=True))
         code = f"{relation.vector_schema}.halfvec({self._loaded.model.width})"
-        db.rows(f"CREATE TABLE {self.name} ({keys}holders smallint NOT NULL, code {code} STORAGE PLAIN NOT NULL)")
+        others = f", others {code}[]" if self._key.deferrable else ""
+        db.rows(f"CREATE TABLE {self.name} ({keys}code {code} STORAGE PLAIN NOT NULL{others})")
         db.rows(f"COMMENT ON TABLE {self.name} IS 'Codes of a solid_pg index: see solid.indexes.'")
         # Default privileges may have opened the new table to others.
         for grant in db.rows(
@@ -81,7 +82,8 @@ class SideTable:
             f"""CREATE POLICY readers ON {self.name} FOR SELECT USING (
                     (SELECT has_table_privilege({relation.regclass}, 'SELECT')
                             AND NOT row_security_active({relation.regclass}))
-                    OR (SELECT num_nulls(ROW({columns})) = 0 FROM {self._table} t WHERE {self.joined(self.name, "t")}))"""
+                    OR (SELECT num_nulls(ROW({columns})) = 0
+                        FROM {self._table} t WHERE {self.joined(self.name, "t")}))"""
         )
         db.rows(f"GRANT SELECT ON {self.name} TO PUBLIC")
 
@@ -94,11 +96,12 @@ class SideTable:
         packing = loaded.coordinates.packing
         insert = f"INSERT INTO {self.name} AS s SELECT * FROM {self._records()}"
         if replace:
-            insert += f" ON CONFLICT ({self._key_list}) DO UPDATE SET code = excluded.code WHERE s.code::text <> excluded.code::text"
+            insert += f" ON CONFLICT ({self._key_list}) DO UPDATE SET code = excluded.code"
+            insert += " WHERE s.code::text <> excluded.code::text"
         select = f"SELECT {self.key_json('t')} AS key, {packing.sql(operands(packing.attributes, 't'))} AS packed"
         for batch in db.batches(f"{select} FROM {self._table} t WHERE {condition}", batch_size(loaded)):
             encoded = zip(batch, codes(loaded, [row["packed"] for row in batch]), strict=True)
-            rows = ",".join(f'{{{row["key"]},"holders":1,"code":"{code}"}}' for row, code in encoded)
+            rows = ",".join(f'{{{row["key"]},"code":"{code}"}}' for row, code in encoded)
             db.elevated(partial(db.rows, insert, f"[{rows}]"))
             done += len(batch)
             db.tick(f"encoded {done} rows")
@@ -122,7 +125,7 @@ class SideTable:
         """Holds the columns' names, so it is written again after a rename.
 
         It runs with the rights of the extension's owner, so it reads only OLD and NEW, and uses no cast that a user
-        could define. Under a deferrable key two rows can hold one key for a while; `holders` counts them.
+        could define. Under a deferrable key rows can share a key for a while; `others` keeps their other codes.
         """
         loaded = self._loaded
         packing = loaded.coordinates.packing
@@ -132,14 +135,24 @@ class SideTable:
             pairs = zip(self.keys, self._key.columns, strict=True)
             return " ".join(f"{variable}.{key} := {row}.{ident(column.name)};" for key, column in pairs)
 
+        def encoded(row: str) -> str:
+            packed = packing.sql(operands(packing.attributes, row))
+            return f"solid._checked(solid._encode({table}, {literal(loaded.part.prefix)}, {packed}))"
+
         former, present = (", ".join(f"{variable}.{key}" for key in self.keys) for variable in ("former", "present"))
         delete = f"DELETE FROM {self.name} s WHERE {self._same_key('former')}"
-        holders = ""
+        leaves, keep = f"record_image_ne(ROW({former}), ROW({present}))", ""
         if self._key.deferrable:
-            release = f"UPDATE {self.name} s SET holders = holders - 1 WHERE {self._same_key('former')}"
-            delete = f"{delete} AND holders = 1; IF NOT FOUND THEN {release}; END IF"
-            holders = ", holders = s.holders + moved::integer"
-        packed = packing.sql(operands(packing.attributes, "NEW"))
+            leaves, keep = "true", ", others = s.others || s.code"
+            gap = f"c OPERATOR({loaded.relation.vector_schema}.<->) former.code"
+            delete += f""" AND COALESCE(cardinality(others), 0) = 0;
+        IF NOT FOUND THEN
+            former.code := {encoded("OLD")};
+            UPDATE {self.name} s SET (code, others) = (
+                SELECT kept[1], kept[2:]
+                FROM (SELECT ARRAY(SELECT c FROM unnest(s.others || s.code) c ORDER BY {gap} OFFSET 1)) k(kept)
+            ) WHERE {self._same_key("former")};
+        END IF"""
         functions.plpgsql(
             "follow",
             [],
@@ -147,7 +160,6 @@ class SideTable:
             f"""DECLARE
     former {self.name};
     present {self.name};
-    moved boolean;
 BEGIN
     IF TG_RELID <> {table} THEN
         IF NOT EXISTS (SELECT FROM pg_partition_ancestors(TG_RELID) WHERE relid = {table}) THEN
@@ -160,14 +172,17 @@ BEGIN
     END IF;
     {assign("former", "OLD")}
     {assign("present", "NEW")}
-    moved := record_image_ne(ROW({former}), ROW({present}));
-    IF moved AND TG_OP <> 'INSERT' THEN
+    IF TG_OP <> 'INSERT' AND {leaves} THEN
         {delete};
+        IF NOT FOUND AND NOT EXISTS (SELECT FROM solid._parts WHERE prefix = {literal(loaded.part.prefix)}) THEN
+            RAISE serialization_failure USING MESSAGE = 'the index was replaced during this transaction',
+                HINT = 'Retry the transaction.';
+        END IF;
     END IF;
     IF TG_OP <> 'DELETE' THEN
-        present.code := solid._checked(solid._encode({table}, {literal(loaded.part.prefix)}, {packed}));
-        INSERT INTO {self.name} AS s VALUES ({present}, 1, present.code)
-        ON CONFLICT ({self._key_list}) DO UPDATE SET code = excluded.code{holders};
+        present.code := {encoded("NEW")};
+        INSERT INTO {self.name} AS s VALUES ({present}, present.code)
+        ON CONFLICT ({self._key_list}) DO UPDATE SET code = excluded.code{keep};
     END IF;
     RETURN NULL;
 END""",

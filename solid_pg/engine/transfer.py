@@ -49,7 +49,9 @@ def restore(db: Backend, relation: Relation, document: Any, with_index: bool) ->
     catalog.lock(db, relation)
     try:
         catalog.check_format(document["format"])
-        steps = [_checked(db, relation, part) for part in document["parts"] if with_index or part["kind"] != "index"]
+        # The index goes last, because writers wait from its swap until the commit.
+        parts = sorted(document["parts"], key=lambda part: part["kind"] == "index")
+        steps = [_checked(db, relation, part) for part in parts if with_index or part["kind"] != "index"]
     except (KeyError, TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
         raise SolidError(
             f"this is not a whole export of solid_pg ({error})", "Pass the result of solid_export unchanged.", BAD_DATA
