@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from solid_pg.engine import formulas, limits
 from solid_pg.engine.attributes import FLOOR, Operand
+from solid_pg.engine.database import SAFE_PATH
 from solid_pg.engine.formulas import BELOW, PLUS, TIMES, ZERO, Formula, total
 from solid_pg.engine.functions import Functions
 from solid_pg.engine.model import Model
@@ -38,6 +39,10 @@ def _flushed(distance: str) -> str:
     return f"({distance}{PLUS}{literal(1e-30)}){PLUS}{literal(-1e-30)}"
 
 
+def _parameters(types: dict[str, str]) -> list[str]:
+    return [f"{name} {sql_type}" for name, sql_type in types.items()]
+
+
 class DistanceSql:
     def __init__(self, functions: Functions, model: Model) -> None:
         self._functions = replace(functions, parallel=all(attribute.parallel for attribute in model.attributes))
@@ -62,42 +67,79 @@ class DistanceSql:
         weights = write_weights(functions, self._attributes, query.names, normalise=not self._model.paper)
         self._write_combiners()
 
-        row = f"t {self._table}"
-        t = operands(self._attributes, "($1)")
-        forms = {self._table: operands(self._attributes, "($2)"), query.type: query.operands("($2)")}
-        for q_type, q in forms.items():
-            pair, weighted = [row, f"q {q_type}"], [row, f"q {q_type}", f"w {_FLOAT}[]"]
-            functions.sql("weighted", weighted, _FLOAT, self._weighted(t, q))
-            terms = f"{functions.private('terms')}({self._arguments(t, q)})"
-            functions.sql("explain", pair, f"{_FLOAT}[]", terms)
-            if q_type == query.type:
-                functions.sql("distance", pair, _FLOAT, self._distance(t, q))
-
-        comment = "Distance between a row and a query; what either lacks is estimated."
-        parsed = query.parsed("q::jsonb")
+        self._write_inlining_probe()
+        t = operands(self._attributes, "(t)")
+        self._write_forms(self._table, t, operands(self._attributes, "(q)"))
+        self._write_forms(query.type, t, query.operands("(q)"))
+        self._write_overloads(self._table, "$2", query.names, weights)
         # The text overloads take an uncast literal, which would otherwise be read as a row.
-        for q_type, q_value in ((self._table, "q"), ("jsonb", parsed), ("text", parsed)):
-            pair = [row, f"q {q_type}"]
-            if q_value != "q":
-                distance = f"{functions.private('distance')}(t, {q_value})"
-            elif self.write_scan():
-                distance = f"{functions.private('scan')}({', '.join(x.sql for x in t)}, q)"
-            else:
-                distance = self._distance(t, forms[self._table])
-            functions.public("solid_dist", pair, _FLOAT, distance, comment)
-            reweighted = f"{functions.private('weighted')}(t, {q_value}, {weights}(weights))"
-            functions.public("solid_dist", [*pair, "weights jsonb"], _FLOAT, reweighted, comment)
-            count = len(self._attributes)
-            functions.public(
-                "solid_explain",
-                [*pair, "weights jsonb DEFAULT NULL"],
-                _EXPLAINED,
-                f"""SELECT name, d, w, CASE WHEN metric IS NOT NULL THEN 'measured'
-                                            ELSE {literal("dropped" if self._model.paper else "estimated")} END, d * w
-                    FROM {functions.private("explain")}($1, {"$2" if q_value == "q" else query.parsed("$2::jsonb")}) e,
-                         unnest({query.names}, e[:{count}], {weights}($3), e[{count + 1}:]) u(name, d, w, metric)""",
-                "Each attribute's share of solid_dist.",
-            )
+        for q_type in ("jsonb", "text"):
+            self._write_overloads(q_type, query.parsed("$2::jsonb"), query.names, weights)
+
+    def _write_inlining_probe(self) -> None:
+        """A constant to the planner: false in the body of a function that it could not inline.
+
+        That happens when an argument is a sub-select or costly. PostgreSQL then sets the body up anew for each row,
+        which for a long expression costs many times more than a call to PL/pgSQL. Both ways give the same distance.
+        """
+        self._functions.plpgsql(
+            "inlined",
+            [],
+            "boolean",
+            """DECLARE
+    stack text;
+BEGIN
+    GET DIAGNOSTICS stack = PG_CONTEXT;
+    RETURN split_part(stack, chr(10), 2) !~ '(during startup|statement 1)$';
+END""",
+            f"IMMUTABLE PARALLEL SAFE SET search_path = {SAFE_PATH}",
+        )
+
+    def _write_forms(self, q_type: str, t: Operands, q: Operands) -> None:
+        """The private functions on a row and one type of query."""
+        functions = self._functions
+        pair = {"t": self._table, "q": q_type}
+        terms = f"{functions.private('terms')}({self._arguments(t, q)})"
+        functions.sql("explain", _parameters(pair), f"{_FLOAT}[]", terms)
+        self._write_either_way("weighted", pair | {"w": f"{_FLOAT}[]"}, self._weighted(t, q))
+        if q_type != self._table or not self._wide or self._as_array or functions.relation.sharded:
+            self._write_either_way("distance", pair, self._distance(t, q))
+            return
+        # A query that is passed whole has its vectors fetched once, not for each row, and may be a sub-select.
+        cells = [Operand(f"a{i}", x.type_name) for i, x in enumerate(t)]
+        spread = {x.sql: a.column.sql_type for x, a in zip(cells, self._attributes, strict=True)} | {"q": q_type}
+        _, called = self._write_twins("distance", spread, self._distance(cells, q))
+        functions.sql("distance", _parameters(pair), _FLOAT, f"{called}({', '.join(x.sql for x in t)}, q)")
+
+    def _write_twins(self, name: str, parameters: dict[str, str], result: str) -> tuple[str, str]:
+        """An expression as a function to inline, and as a PL/pgSQL function to call."""
+        inline = self._functions.sql(f"{name}_inline", _parameters(parameters), _FLOAT, result)
+        code = f"BEGIN RETURN {inline}({', '.join(parameters)}); END"
+        return inline, self._functions.plpgsql(f"{name}_called", _parameters(parameters), _FLOAT, code)
+
+    def _write_either_way(self, name: str, parameters: dict[str, str], result: str) -> None:
+        inline, called = (f"{twin}({', '.join(parameters)})" for twin in self._write_twins(name, parameters, result))
+        either = f"CASE WHEN {self._functions.private('inlined')}() THEN {inline} ELSE {called} END"
+        self._functions.sql(name, _parameters(parameters), _FLOAT, either)
+
+    def _write_overloads(self, q_type: str, query: str, names: str, weights: str) -> None:
+        """Each uses its arguments once, so it is always inlined."""
+        functions, count = self._functions, len(self._attributes)
+        pair = _parameters({"t": self._table, "q": q_type})
+        comment = "Distance between a row and a query; what either lacks is estimated."
+        functions.public("solid_dist", pair, _FLOAT, f"{functions.private('distance')}($1, {query})", comment)
+        reweighted = f"{functions.private('weighted')}($1, {query}, {weights}($3))"
+        functions.public("solid_dist", [*pair, "weights jsonb"], _FLOAT, reweighted, comment)
+        otherwise = literal("dropped" if self._model.paper else "estimated")
+        functions.public(
+            "solid_explain",
+            [*pair, "weights jsonb DEFAULT NULL"],
+            _EXPLAINED,
+            f"""SELECT name, d, w, CASE WHEN metric IS NOT NULL THEN 'measured' ELSE {otherwise} END, d * w
+                FROM {functions.private("explain")}($1, {query}) e,
+                     unnest({names}, e[:{count}], {weights}($3), e[{count + 1}:]) u(name, d, w, metric)""",
+            "Each attribute's share of solid_dist.",
+        )
 
     def _metrics(self, t: Operands, q: Operands) -> list[str]:
         return [comparison.metric(x, y) for comparison, x, y in zip(self._comparisons, t, q, strict=True)]
@@ -105,23 +147,25 @@ class DistanceSql:
     def _has(self, row: Operands) -> list[str]:
         return [comparison.present(x) for comparison, x in zip(self._comparisons, row, strict=True)]
 
-    def _alike(self, t: Operands, q: Operands, metrics: Sequence[str]) -> str:
-        """Whether the rows lack the same attributes and agree on the others. Stops at the first difference."""
-        tests = [
-            f"CASE WHEN {metric} <= {literal(FLOOR)} THEN true ELSE NOT ({t_has} OR {q_has}) END"
-            for metric, t_has, q_has in zip(metrics, self._has(t), self._has(q), strict=True)
-        ]
-        # A complete row needs no such test, and one with other gaps fails it: neither has a vector fetched for it.
-        plain = [(x.sql, y.sql) for a, x, y in zip(self._attributes, t, q, strict=True) if not a.can_be_nan]
-        gaps = [f"({x} IS NULL) = ({y} IS NULL)" for x, y in plain]
-        if len(plain) == len(tests):
-            gaps.append(f"({' OR '.join(f'{x} IS NULL' for x, _ in plain)})")
-        return " AND ".join(gaps + tests)
+    def _same_gaps(self, t: Operands, q: Operands) -> str:
+        """Whether the rows lack the same attributes; may be false too if they differ in a value.
+
+        It stops at the first difference, and tests for NULL before anything that would fetch a vector.
+        """
+        cheap, costly = [], []
+        for comparison, x, y in zip(self._comparisons, t, q, strict=True):
+            t_has, q_has = comparison.present(x), comparison.present(y)
+            if comparison.attribute.can_be_nan:
+                equal = f"{comparison.metric(x, y)} <= {literal(FLOOR)}"
+                costly.append(f"CASE WHEN {equal} THEN true ELSE NOT ({t_has} OR {q_has}) END")
+            else:
+                cheap.append(f"{t_has} = {q_has}")
+        return " AND ".join(cheap + costly)
 
     def _arguments(self, t: Operands, q: Operands) -> str:
         """What a combiner needs to know of two rows."""
         metrics = self._metrics(t, q)
-        rows = [array(self._has(t)), array(self._has(q))] if self._model.paper else [self._alike(t, q, metrics)]
+        rows = [array(self._has(t)), array(self._has(q))] if self._model.paper else [self._same_gaps(t, q)]
         if self._as_array:
             # Subscripts are slow in an array that holds a NULL.
             metrics = [array(f"COALESCE({metric}, {literal(-1.0)})" for metric in metrics)]
@@ -133,7 +177,7 @@ class DistanceSql:
         has = tuple([f"{row}_has[{i + 1}]" for i in range(count)] for row in "tq")
         schema = self._functions.relation.vector_schema
         formula = Formula(self._model, names, (has[0], has[1]), schema)
-        parameters = ["t_has boolean[]", "q_has boolean[]"] if self._model.paper else ["alike boolean"]
+        parameters = ["t_has boolean[]", "q_has boolean[]"] if self._model.paper else ["same_gaps boolean"]
         declarations = [f"{name} {schema}.vector;" for name in formula.assignments()]
         if self._as_array:
             parameters.append(f"d {_FLOAT}[]")
@@ -151,17 +195,17 @@ class DistanceSql:
         )
         uncapped = "".join(f" {name} := capped[{i + 1}];" for i, name in enumerate(names))
         smallest_cap = literal(min(attribute.largest for attribute in self._attributes))
-        shared = f"COALESCE({', '.join(names)}) IS NOT NULL"
+        farthest = f"GREATEST({', '.join(names)})"
 
         def write(name: str, extra: list[str], returns: str, result: str, if_alike: str) -> None:
             steps = [
-                f"IF {smallest_cap}{BELOW}GREATEST({', '.join(names)}) THEN",
+                f"IF {smallest_cap}{BELOW}{farthest} THEN",
                 f"    DECLARE capped {_FLOAT}[] := {cap}({array(names)}); BEGIN{uncapped} END;",
                 "END IF;",
                 *(f"{vector} := {cells};" for vector, cells in formula.assignments().items()),
             ]
             if not self._model.paper:
-                result = f"CASE WHEN alike AND {shared} THEN {if_alike} ELSE\n        {result} END"
+                result = f"CASE WHEN same_gaps AND {farthest}{BELOW}{literal(2 * FLOOR)} THEN {if_alike} ELSE\n        {result} END"
             code = (
                 "\n    ".join(["DECLARE", *declarations]) + "\n" + "\n    ".join(["BEGIN", *steps, f"RETURN {result};"])
             )
@@ -169,7 +213,7 @@ class DistanceSql:
 
         lines = f"\n       {PLUS}"
         terms = formula.terms()
-        write("combine", [], _FLOAT, _flushed(total(formula.terms(self._weights), lines)), ZERO)
+        write("combine", [], _FLOAT, _flushed(formula.distance(self._weights)), ZERO)
         weighted = total((f"w[{i + 1}]{TIMES}({term})" for i, term in enumerate(terms)), lines)
         write("combine_weighted", [f"w {_FLOAT}[]"], _FLOAT, _flushed(weighted), ZERO)
         write("terms", [], f"{_FLOAT}[]", array([*map(_flushed, terms), *names]), array([ZERO] * count + names))
@@ -181,9 +225,9 @@ class DistanceSql:
         distance = _flushed(add_up(Formula(self._model, capped, (self._has(t), self._has(q)))))
         if self._model.paper:
             return distance
-        return (
-            f"CASE WHEN {self._alike(t, q, metrics)} AND ({' OR '.join(self._has(t))}) THEN {ZERO} ELSE {distance} END"
-        )
+        agree = " AND ".join(f"({metric} IS NULL OR {metric} <= {literal(FLOOR)})" for metric in capped)
+        identical = f"{self._same_gaps(t, q)} AND {agree} AND ({' OR '.join(self._has(t))})"
+        return f"CASE WHEN {identical} THEN {ZERO} ELSE {distance} END"
 
     def _weighted(self, t: Operands, q: Operands) -> str:
         if self._functions.relation.sharded:
@@ -192,7 +236,7 @@ class DistanceSql:
 
     def _distance(self, t: Operands, q: Operands) -> str:
         if self._functions.relation.sharded:
-            return self._on_shards(t, q, lambda formula: total(formula.terms(self._weights)))
+            return self._on_shards(t, q, lambda formula: formula.distance(self._weights))
         combined = f"{self._functions.private('combine')}({self._arguments(t, q)})"
         if self._as_array or self._wide or any(comparison.needs_helper for comparison in self._comparisons):
             return combined
@@ -204,41 +248,11 @@ class DistanceSql:
         huge = literal(limits.LARGEST_DISTANCE * min(weight for weight in self._weights if weight) / unit)
         terms = (formulas.times(metric, c / unit) for metric, c in zip(self._metrics(t, q), constants, strict=True))
         complete = _flushed(f"(NULLIF(LEAST({total(terms)}, {huge}), {huge}) * {literal(unit)})")
-        gaps = f"num_nulls({', '.join(x.sql for x in t)}) + num_nulls({', '.join(y.sql for y in q)})"
-        return f"COALESCE(CASE WHEN {gaps} = 0 THEN {complete} END, {combined})"
+        # Testing the query too pays only where it saves measuring vectors twice.
+        tested = (t, q) if any(attribute.kind == "vector" for attribute in self._attributes) else (t,)
+        whole = " AND ".join(f"num_nulls({', '.join(x.sql for x in row)}) = 0" for row in tested)
+        return f"COALESCE(CASE WHEN {whole} THEN {complete} END, {combined})"
 
     @property
     def _wide(self) -> bool:
         return sum(attribute.width for attribute in self._attributes) >= _WIDE
-
-    def write_scan(self) -> bool:
-        """For wide rows, a function that takes the query whole; False if this table does without.
-
-        The query's vectors are then fetched once, not for each row, and a sub-select does not stop inlining. The
-        function holds the columns' names, so it needs the extension to write it again after a rename.
-        """
-        functions = self._functions
-        if not self._wide or self._as_array or self._model.paper or functions.relation.sharded:
-            return False
-        # A user's type could be renamed, and a user's function may rely on the caller's search_path.
-        if not functions.in_extension or any(
-            a.kind == "custom" or a.column.type_name == "enum" for a in self._attributes
-        ):
-            return False
-        t = [Operand(f"a{i}", attribute.column.type_name) for i, attribute in enumerate(self._attributes)]
-        q = operands(self._attributes, "q")
-        declarations = "".join(
-            f"\n    {name} {_FLOAT} := {metric};"
-            for name, metric in zip(self._variables, self._metrics(t, q), strict=True)
-        )
-        functions.plpgsql(
-            "scan",
-            [*(f"{x.sql} {a.column.sql_type}" for x, a in zip(t, self._attributes, strict=True)), f"q {self._table}"],
-            _FLOAT,
-            f"""DECLARE{declarations}
-BEGIN
-    RETURN {functions.private("combine")}({self._alike(t, q, self._variables)}, {", ".join(self._variables)});
-END""",
-            f"IMMUTABLE PARALLEL {'SAFE' if functions.parallel else 'UNSAFE'} SET search_path = pg_catalog, pg_temp",
-        )
-        return True

@@ -45,10 +45,6 @@ def store(db: Backend, relation: Relation, fitted: model.Model) -> None:
     catalog.sweep(db, functions.prefix)
 
 
-def stored_model(relation: Relation, part: Part) -> model.Model:
-    return model.Model(part.attributes(relation), np.array(part.settings["correlations"]), part.settings)
-
-
 def cordis(db: Backend, relation: Relation, **options: Any) -> list[dict[str, Any]]:
     fitted = model.fit(db, relation, **options)
     return [

@@ -8,6 +8,8 @@ import numpy as np
 
 from solid_pg.engine.model import Model
 from solid_pg.engine.quoting import array, literal
+from solid_pg.methods.cordis import Floats
+from solid_pg.methods.factors import estimate_distances
 
 # PL/pgSQL resolves operators in its caller's search_path, and setting that would cost more than the formula.
 PLUS, TIMES, OVER, BELOW = (f" OPERATOR(pg_catalog.{symbol}) " for symbol in "+*/<")
@@ -15,6 +17,8 @@ ZERO, ONE = literal(0.0), literal(1.0)
 
 # With more attributes than this, two inner products cost less than an estimate's sums written out.
 _MOST_WRITTEN_OUT = 10
+# With no more than this, every pattern of gaps gets a formula of its own.
+_MOST_BY_PATTERN = 8
 
 
 def total(terms: Iterable[str], separator: str = PLUS) -> str:
@@ -36,9 +40,13 @@ class Formula:
     """Where pgvector is; None to use only what postgres_fdw sends to a shard, which COALESCE is not."""
 
     @cached_property
+    def _factor_matrix(self) -> Floats:
+        return self.model.factors
+
+    @cached_property
     def _factors(self) -> list[list[tuple[int, float]]]:
         """For each p, the compatible attributes and their factors."""
-        return [[(int(a), float(f[a])) for a in np.flatnonzero(~np.isnan(f))] for f in self.model.factors.T]
+        return [[(int(a), float(f[a])) for a in np.flatnonzero(~np.isnan(f))] for f in self._factor_matrix.T]
 
     @property
     def _by_vectors(self) -> bool:
@@ -68,12 +76,31 @@ class Formula:
         term = self._paper_term if self.model.paper else self._default_term
         return [term(p, 1.0 if weights is None else weights[p]) for p in range(len(self.metrics))]
 
+    def distance(self, weights: Sequence[float]) -> str:
+        """The weighted sum of the terms."""
+        if self.vector_schema and len(self.metrics) <= _MOST_BY_PATTERN and not self.model.paper:
+            return self._by_pattern(np.array(weights), [])
+        return total(self.terms(weights), f"\n       {PLUS}")
+
+    def _by_pattern(self, weights: Floats, shared: list[bool]) -> str:
+        """Once it is known which attributes are shared, the distance is linear in theirs."""
+        if len(shared) < len(self.metrics):
+            without, with_it = (self._by_pattern(weights, [*shared, has]) for has in (False, True))
+            indent = "\n" + "  " * (len(shared) + 4)
+            return f"CASE WHEN {self.metrics[len(shared)]} IS NULL{indent}THEN {without}{indent}ELSE {with_it} END"
+        # Its value with every distance at 0, then with each at 1.
+        probes = np.where(shared, np.eye(len(shared) + 1)[:, 1:], np.nan)
+        constant, *at_one = estimate_distances(probes, self._factor_matrix) @ weights
+        slopes = (np.array(at_one) - constant) / [attribute.scale for attribute in self.model.attributes]
+        terms = [times(metric, slope) for metric, slope in zip(self.metrics, slopes, strict=True) if slope > 0]
+        return total([literal(float(constant)), *terms])
+
     def _default_term(self, p: int, weight: float) -> str:
         factors = self._factors[p]
         if not factors or not weight:
             return self._scaled(p, weight, literal(weight))
         if self._by_vectors:
-            row = np.concatenate(([1.0], np.nan_to_num(self.model.factors[:, p])))
+            row = np.concatenate(([1.0], np.nan_to_num(self._factor_matrix[:, p])))
             evidence, mass = (
                 f"{self.vector_schema}.inner_product({name}, '[{','.join(f'{x:.9g}' for x in constants)}]')"
                 for name, constants in (("distances", row * weight), ("shared", row))

@@ -125,7 +125,7 @@ class Sampler:
         enough = min(_ENOUGH, count // 4)
         counts = np.array([sample.present(i).sum() for i in range(len(attributes))])
         seen = {row["packed"] for row in rows}
-        while (rare := np.flatnonzero(counts < enough)).size and len(rows) < fair + min(_MOST_EXTRA, count):
+        while (rare := np.flatnonzero(counts < enough).tolist()) and len(rows) < fair + min(_MOST_EXTRA, count):
             drawn = self._draw(attributes, select, 2 * enough, [attributes[i] for i in rare])
             extra = ordered([row for row in drawn if row["packed"] not in seen])
             if not extra:

@@ -19,17 +19,17 @@ _MOST_CATEGORIES = 0.5
 _BUILT_IN = ("l2", "l1", "cosine", "category")
 
 _FUNCTION = """
-SELECT format('%s.%I', pronamespace::regnamespace, proname) AS name, provolatile = 'i' AS immutable,
+SELECT format('%I.%I', nspname, proname) AS name, provolatile = 'i' AS immutable,
        proparallel = 's' AS parallel
-FROM pg_proc, parse_ident($1) parts
+FROM pg_proc JOIN pg_namespace n ON n.oid = pronamespace, parse_ident($1) parts
 WHERE proname = parts[cardinality(parts)] AND pronargs = 2 AND prokind = 'f' AND NOT proretset
   AND prorettype = ANY ('{int2,int4,int8,float4,float8,numeric}'::regtype[])
-  AND CASE cardinality(parts) WHEN 1 THEN pronamespace::regnamespace::text = ANY ($3::text[])
-                              ELSE pronamespace = to_regnamespace(quote_ident(parts[1])) END
+  AND CASE cardinality(parts) WHEN 1 THEN nspname = ANY ($3::text[]) AND nspname !~ '^pg_temp'
+                              ELSE nspname = parts[1] END
   AND proargtypes[0] = proargtypes[1]
   AND (proargtypes[0] IN ($2::regtype, (SELECT atttypid FROM pg_attribute WHERE attrelid = $4::oid AND attname = $5))
        OR EXISTS (SELECT FROM pg_cast WHERE (castsource, casttarget, castcontext) = ($2::regtype, proargtypes[0], 'i')))
-ORDER BY proargtypes[0] <> $2::regtype, array_position($3::text[], pronamespace::regnamespace::text)
+ORDER BY proargtypes[0] <> $2::regtype, array_position($3::text[], nspname::text)
 LIMIT 1
 """
 
@@ -44,10 +44,7 @@ def with_metric(db: Database, relation: Relation, column: Column, metric: object
     hint = f"In metrics, give {''.join(f'{name}, ' for name in suitable)}an immutable function{signature} of your own."
     if isinstance(metric, str) and metric not in _BUILT_IN:
         with caller_path(db):
-            schemas = value(
-                db,
-                "SELECT ARRAY(SELECT pg_catalog.quote_ident(s) FROM pg_catalog.unnest(pg_catalog.current_schemas(true)) s)",
-            )
+            schemas = value(db, "SELECT pg_catalog.current_schemas(true)::pg_catalog.text[]")
         for found in db.rows(_FUNCTION, metric, column.sql_type, schemas, str(relation.oid), column.name):
             if not found["immutable"]:
                 raise SolidError(f"function {metric}{signature} is not immutable", hint)

@@ -1,4 +1,4 @@
-"""`solid_dist` on a server that has pgvector but not this extension: fitted on the client, kept in the table's schema."""
+"""`solid_dist` where pgvector is but this extension is not: fitted on the client, kept in the table's schema."""
 
 from typing import Any
 

@@ -23,7 +23,7 @@ def distance_matrix(values: Floats, metric: str) -> Floats:
     width = values.shape[1]
     if width == 1 and metric != "cosine":
         difference = np.abs(values - values.T)
-        return np.sign(difference) if metric == "category" else difference
+        return np.asarray(np.sign(difference) if metric == "category" else difference)
     mask = present.astype(np.float64)
     shared = mask @ mask.T
     shared[shared == 0] = np.nan
@@ -31,15 +31,17 @@ def distance_matrix(values: Floats, metric: str) -> Floats:
         return _manhattan(values, present) * width / shared
     if metric == "l2":
         # The Gram form cancels badly far from the origin.
-        values = values - np.ma.median(np.ma.masked_invalid(values[present.any(axis=1)][:101]), axis=0).filled(0)
+        first = np.sort(values[present.any(axis=1)][:101], axis=0)
+        middle = (~np.isnan(first)).sum(axis=0, keepdims=True) // 2
+        values = values - (np.nan_to_num(np.take_along_axis(first, middle, axis=0)) if len(first) else 0)
     filled = np.where(present, values, 0.0)
     products = filled @ filled.T
     squares = (filled * filled) @ mask.T
     if metric == "cosine":
         norms = np.sqrt(squares)
         norms[norms == 0] = np.nan
-        return np.clip(1 - products / norms / norms.T, 0, 2)
-    return np.sqrt(np.maximum(squares + squares.T - 2 * products, 0) * width / shared)
+        return np.asarray(np.clip(1 - products / norms / norms.T, 0, 2))
+    return np.asarray(np.sqrt(np.maximum(squares + squares.T - 2 * products, 0) * width / shared))
 
 
 def _manhattan(values: Floats, present: NDArray[np.bool_]) -> Floats:

@@ -1,0 +1,122 @@
+"""Both methods against plain NumPy statements of their formulas, and an example worked out by hand."""
+
+import itertools
+
+import numpy as np
+import pytest
+from scipy.stats import spearmanr
+
+ALL_PAIRS = "SELECT solid_dist(t, q{}) FROM items t, items q ORDER BY t.id, q.id"
+
+
+def make_items(db, widths, rows=40):
+    rng = np.random.default_rng(len(widths))
+    common = rng.normal(size=(rows, 1))
+    blocks = [(common * rng.uniform(0.5, 3) + rng.normal(size=(rows, w))).astype(np.float32) for w in widths]
+    for block in blocks:
+        block[5:][rng.random(rows - 5) < 0.3] = np.nan
+    types = ", ".join(f"a{i} {'float8' if w == 1 else f'vector({w})'}" for i, w in enumerate(widths))
+    db.execute(f"CREATE TABLE items (id int PRIMARY KEY, {types})")
+    with db.cursor().copy("COPY items FROM STDIN") as copy:
+        for row in range(rows):
+            cells = [block[row].tolist() for block in blocks]
+            copy.write_row([row, *(None if np.isnan(c[0]) else c[0] if len(c) == 1 else str(c) for c in cells)])
+    return np.stack([np.linalg.norm(b[:, None].astype(float) - b[None], axis=2) for b in blocks], axis=2)
+
+
+def correlations(metrics, form, correlate=lambda x, y: np.corrcoef(x, y)[0, 1]):
+    has = ~np.isnan(metrics[np.diag_indices(len(metrics))])
+    if form == "pairs":
+        seen = metrics[np.triu_indices(len(metrics), 1)]
+    else:
+        seen = np.where(has, np.nansum(metrics, axis=1) / has.sum(axis=0), np.nan)
+    r = np.eye(metrics.shape[2])
+    for a, b in itertools.combinations(range(len(r)), 2):
+        both = ~np.isnan(seen[:, a] + seen[:, b])
+        r[a, b] = r[b, a] = correlate(seen[both, a], seen[both, b])
+    return r
+
+
+def default_distances(metrics, weights):
+    d = metrics / np.nanmean(metrics[np.triu_indices(len(metrics), 1)], axis=0)
+    r = np.clip(correlations(metrics, "pairs"), 0, 0.99)
+    terms = d.copy()
+    for p in range(len(r)):
+        strongest = sorted((a for a in range(len(r)) if a != p), key=lambda a: -r[a, p])[:8]
+        f = r[strongest, p] / (1 - r[strongest, p])
+        estimate = (1 + np.nansum(d[:, :, strongest] * f, axis=2)) / (1 + ~np.isnan(d[:, :, strongest]) @ f)
+        terms[:, :, p] = np.where(np.isnan(d[:, :, p]), estimate, d[:, :, p])
+    result = terms @ weights / weights.sum()
+    np.fill_diagonal(result, np.isnan(d[np.diag_indices(len(d))]).all(axis=1))
+    return result
+
+
+def paper_distances(metrics):
+    d = metrics / np.nanmax(metrics, axis=(0, 1))
+    r = correlations(metrics, "means")
+    r[r < 0.5] = 0
+    w = 1 - r / r.sum(axis=0)
+    missing = np.isnan(d[np.diag_indices(len(d))])
+    consolidated = np.ones(missing.shape)
+    for row, a in np.ndindex(missing.shape):
+        if compatible := [p for p in np.flatnonzero(missing[row]) if p != a and r[a, p]]:
+            consolidated[row, a] = w[a, compatible].sum()
+    return np.nansum(consolidated[:, None] * consolidated[None] * d, axis=2)
+
+
+def fetch(db, sql):
+    return np.array(db.execute(sql).fetchall()).reshape(40, 40)
+
+
+SHAPES = {"few": [1, 4, 1, 8], "many": [1] * 14, "wide": [300, 200, 1], "past the argument limit": [1] * 95}
+
+
+@pytest.mark.parametrize("shape", [pytest.param("few", marks=pytest.mark.core), *list(SHAPES)[1:]])
+def test_default_method(db, shape):
+    metrics = make_items(db, SHAPES[shape])
+    weights = np.ones(metrics.shape[2])
+    weights[1] = 2
+    db.execute("""CALL solid_fit('items', weights => '{"a1": 2}')""")
+    assert fetch(db, ALL_PAIRS.format("")) == pytest.approx(default_distances(metrics, weights), rel=1e-5)
+    weights[0] = 5
+    reweighted = fetch(db, ALL_PAIRS.format(""", weights => '{"a0": 5}'"""))
+    assert reweighted == pytest.approx(default_distances(metrics, weights), rel=1e-5)
+
+
+def test_paper_method(db):
+    metrics = make_items(db, [1, 4, 1, 8, 3])
+    db.execute("CALL solid_fit('items', method => 'paper')")
+    assert db.execute("SELECT count(*) FROM solid.factors").fetchone()[0] > 2
+    assert fetch(db, ALL_PAIRS.format("")) == pytest.approx(paper_distances(metrics), rel=1e-5)
+
+
+@pytest.mark.parametrize("form", ["pairs", "means"])
+def test_cordis_stores_nothing_and_matches_scipy(db, form):
+    metrics = make_items(db, [1, 4, 3])
+    query = "SELECT correlation FROM solid_cordis('items', cordis => %s, correlation => %s) ORDER BY attribute, other"
+    others = ~np.eye(3, dtype=bool)
+    pearson = [r for (r,) in db.execute(query, (form, "pearson"))]
+    assert pearson == pytest.approx(correlations(metrics, form)[others], abs=1e-6)
+    db.execute("DELETE FROM items WHERE num_nulls(a0, a1, a2) > 0")
+    complete = [row for (row,) in db.execute("SELECT id FROM items")]
+    expected = correlations(
+        metrics[np.ix_(complete, complete)], form, lambda x, y: spearmanr(x.round(9), y.round(9))[0]
+    )
+    assert [r for (r,) in db.execute(query, (form, "spearman"))] == pytest.approx(expected[others], abs=0.01)
+    assert db.execute("SELECT count(*) FROM solid.models").fetchone() == (0,)
+
+
+def test_an_example_by_hand(db):
+    # The pair distances are 1, 3, 2 for x and 10, 20, 10 for y. So the scales are 2 and 40 / 3, and r = sqrt(3) / 2.
+    db.execute("CREATE TABLE items AS SELECT * FROM (VALUES (0, 0), (1, 10), (3, 20)) v(x, y)")
+    db.execute("CALL solid_fit('items')")
+    f = 0.8660254 / (1 - 0.8660254)
+    assert db.execute("SELECT factor FROM solid.factors").fetchall() == [(pytest.approx(f),)] * 2
+    # From (3, 20) to (0, NULL), x is 3 / 2 away, and y is estimated at (1 + 1.5 f) / (1 + f) = 1.4330127.
+    explained = db.execute("""SELECT e.* FROM items t, solid_explain(t, '{"x": 0}') e WHERE t.x = 3""").fetchall()
+    assert explained == [
+        ("x", 1.5, 0.5, "measured", 0.75),
+        ("y", pytest.approx(1.4330127), 0.5, "estimated", pytest.approx(0.71650635)),
+    ]
+    distance = db.execute("""SELECT solid_dist(t, '{"x": 0}'::jsonb) FROM items t WHERE x = 3""").fetchone()
+    assert distance == (pytest.approx(1.46650635),)
