@@ -187,6 +187,8 @@ def test_embed_and_impute(shop):
         (lambda: list(ranked(999)), "no row with the key"),
         (lambda: nearest(Item.objects, 999), "no row with the key"),
         (lambda: nearest(Item.objects, Brand()), "not a row of items"),
+        (lambda: nearest(Item.objects.all()[:9], 7), "sliced"),
+        (lambda: nearest(Item.objects.values("kind"), 7), "not values"),
         (lambda: ranked(7, of="kind"), "not a relation"),
     ],
 )

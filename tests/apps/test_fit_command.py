@@ -39,6 +39,7 @@ def test_refit_and_drop_without_the_extension(managed):
         items.fit(columns=["photo", "price"])
         items.fit(columns=["price"])
         assert items.scan({"price": 21}, 1)[0].distance < 0.05
+        assert [term.attribute for term in items.explain(1, 2)] == ["price"]
         with pytest.raises(SolidError, match="solid_knn needs the solid_pg extension"):
             items.nearest(7)
         assert main(["fit", "items", "--drop", "--dsn", managed]) == 0

@@ -223,6 +223,11 @@ def test_bad_input(target, query, message):
         distance(target, query)
 
 
+def test_alias_of_a_subquery_is_refused(session):
+    with pytest.raises(SolidError, match="rows of a sub-query"):
+        session.execute(ranked(aliased(Item, sa.select(Item).subquery()), 7))
+
+
 def upgrade():
     migration.create_extension()
     migration.fit("items", columns=["price", "Net %"], weights={"Net %": 2})

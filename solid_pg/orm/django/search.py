@@ -8,6 +8,7 @@ from django.db.models import FloatField, Manager, Model, QuerySet
 from django.db.models.expressions import RawSQL
 
 from solid_pg import filters, statements
+from solid_pg.errors import SolidError
 from solid_pg.orm.django.target import Target
 
 M = TypeVar("M", bound=Model)
@@ -55,7 +56,12 @@ def _search(
     exact: bool,
     candidates: int | None,
 ) -> list[Neighbour[M]]:
-    rows = rows.using(rows.db).order_by()
+    try:
+        rows = rows.using(rows.db).order_by()
+    except TypeError as error:
+        raise SolidError(
+            "a sliced queryset cannot be searched", "Pass it whole, and limit the result with k."
+        ) from error
     connection = connections[rows.db]
     target = Target(rows.model, connection)
     query = target.resolve(query)
@@ -87,5 +93,8 @@ def _search(
         found = {row[0] if len(row) == 2 else row[:-1]: row[-1] for row in keys}
     if not found and isinstance(query, tuple):
         target.stored_text(query)
-    instances = {instance.pk: instance for instance in rows.filter(pk__in=list(found))}
+    loaded = list(rows.filter(pk__in=list(found)))
+    if loaded and not isinstance(loaded[0], Model):
+        raise SolidError("a search returns instances, not values()", "Use only() to load fewer fields.")
+    instances = {instance.pk: instance for instance in loaded}
     return [Neighbour(instances[key], distance) for key, distance in found.items() if key in instances]

@@ -6,7 +6,18 @@ Each keeps all its state in its arguments, so statements are cached and values s
 import re
 from typing import Any
 
-from sqlalchemy import ARRAY, JSON, BindParameter, ColumnElement, Double, Text, TupleType, literal_column, type_coerce
+from sqlalchemy import (
+    ARRAY,
+    JSON,
+    BindParameter,
+    ColumnElement,
+    Double,
+    Table,
+    Text,
+    TupleType,
+    literal_column,
+    type_coerce,
+)
 from sqlalchemy.dialects.postgresql import JSONPATH
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql import operators
@@ -71,7 +82,14 @@ def _parts(element: FunctionElement[Any]) -> list[Any]:
 
 @compiles(WholeRow)
 def _whole_row(element: WholeRow, compiler: SQLCompiler, **kw: Any) -> str:
-    return re.sub(r'("([^"]|"")+"|[^."]+)$', "*", compiler.process(_parts(element)[0], **kw), count=1)
+    [anchor] = _parts(element)
+    if not isinstance(getattr(anchor.table, "element", anchor.table), Table):
+        raise SolidError(
+            "the rows of a sub-query are not rows of the table",
+            "Alias the table itself; for joined inheritance, use aliased(..., flat=True).",
+            UNSUPPORTED,
+        )
+    return re.sub(r'("([^"]|"")+"|[^."]+)$', "*", compiler.process(anchor, **kw), count=1)
 
 
 @compiles(NullRow)
