@@ -23,6 +23,7 @@ def train(db, name, dims):
     db.execute("CALL solid_train_aann(%s, %s, %s::int, columns => '{a,b,c,d}')", [TABLE, name, dims])
 
 
+@pytest.mark.core
 def test_maps_of_each_dimension_and_format(db, plot, tmp_path):
     train(db, "solid", 3)
     for dims, file, start in [(1, "a.png", b"\x89PNG"), (2, "a.svg", b"<?xml"), (3, "a.pdf", b"%PDF")]:
