@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from solid_pg.engine.database import Backend, caller_path, value
-from solid_pg.engine.fills import fills, number_lists
+from solid_pg.engine.database import Backend, caller_path, changed, value
+from solid_pg.engine.fills import fills, merged, number_lists
 from solid_pg.engine.loaded import Loaded, load
 from solid_pg.engine.networks import DEFAULT_NAME
 from solid_pg.engine.packing import operands
@@ -115,14 +115,13 @@ def embed_table(
 
 def impute_table(db: Backend, relation: Relation, target: str | None, name: str | None) -> None:
     loaded, table = _open(db, relation, name), _target(db, target)
-    attributes = loaded.part.columns
+    attributes = loaded.coordinates.packing.attributes
     kept = [f"t.{ident(column.name)}" for column in relation.columns]
-    results = [
-        f"COALESCE(u.f{attributes.index(column.name)}::{column.sql_type}, u.k{i})"
-        if column.name in attributes
-        else f"u.k{i}"
-        for i, column in enumerate(relation.columns)
-    ]
-    with caller_path(db):
+    results = [f"u.k{i}" for i in range(len(kept))]
+    names = [column.name for column in relation.columns]
+    for position, attribute in enumerate(attributes):
+        place = names.index(attribute.name)
+        results[place] = merged(attribute, results[place], f"u.f{position}")
+    with caller_path(db), changed(db.rows, {"extra_float_digits": "1"}):
         db.rows(f"CREATE TABLE {table} AS SELECT * FROM {relation.sql} WITH NO DATA")
         _write(db, loaded, table, "impute", kept, results, len(attributes))

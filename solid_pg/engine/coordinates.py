@@ -1,6 +1,7 @@
 """Between packed rows and the scaled matrix that networks work on."""
 
 import hashlib
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any
@@ -74,6 +75,9 @@ class Coordinates:
         self._scalars = np.array([self.blocks[i].start for i in packing.scalars], dtype=np.intp)
         self._centres = np.array([attributes[i].centre for i in packing.scalars])
         self._scales = np.array([attributes[i].scale for i in packing.scalars])
+        plain = {i: a for i, a in enumerate(attributes) if a.kind == "vector" and not a.extreme}
+        self._vectors = [(i, self.blocks[i], _factor(a), a.metric == "cosine") for i, a in plain.items()]
+        self._others = [i for i in packing.blocks if i not in plain]
         hashes = f"SELECT ARRAY(SELECT {category_hash('label')} FROM unnest($1::text[]) label)"
         self._hashes = [np.array(value(db, hashes, profiles[i]["labels"]), np.int64) for i in packing.categories]
 
@@ -92,30 +96,41 @@ class Coordinates:
             block[:, :-1] = hashes == self._hashes[place]
             block[:, -1] = 1 - block[:, :-1].sum(axis=1)
             block *= np.where(hashes == NO_CATEGORY, np.nan, np.sqrt(0.5) / packing.attributes[position].scale)
-        for position in packing.blocks:
-            self._fill_block(matrix[:, self.blocks[position]], records, position)
-        return np.minimum(np.maximum(matrix, -LARGEST, out=matrix), LARGEST, out=matrix)
+        for position, columns, factor, cosine in self._vectors:
+            block = matrix[:, columns]
+            # Arithmetic straight on the packed, byte-swapped cells is slower than a copy and arithmetic in place.
+            block[:] = packing.cells(records, position)
+            if cosine:
+                # Doubles, so that no square overflows. A zero vector gives 0 / 0, which is missing.
+                values = block.astype(np.float64)
+                block[:] = values * (factor / np.sqrt(values[:, None] @ values[:, :, None]))[:, 0]
+            else:
+                block *= factor
+        for position in self._others:
+            matrix[:, self.blocks[position]] = self._scaled(packing.values(records, position), position)
+        return matrix.clip(-LARGEST, LARGEST, out=matrix)
 
-    def _fill_block(self, block: Matrix, records: Records, position: int) -> None:
+    def _scaled(self, values: Floats, position: int) -> Floats:
+        """An array, or a vector that needs double precision."""
         attribute = self.packing.attributes[position]
-        plain = attribute.kind == "vector" and not attribute.extreme
-        values = self.packing.cells(records, position) if plain else self.packing.values(records, position)
         if attribute.metric != "cosine":
-            shifted = values if plain else values - self._offset(position)
-            np.multiply(shifted, 1 / attribute.scale, out=block, dtype=np.float32 if plain else np.float64)
-            return
-        values = values.astype(np.float64)
-        squares = np.einsum("ij,ij->i", values, values) if plain else np.nanmean(values**2, axis=1) * attribute.width
-        # A zero vector gives 0 / 0, which is missing.
-        np.divide(values, np.sqrt(squares * (2 * attribute.scale))[:, None], out=block)
+            return (values - self._offset(position)) * _factor(attribute)
+        mean_squares = np.nansum(values**2, axis=1) / np.sum(~np.isnan(values), axis=1)
+        lengths: Floats = np.sqrt(mean_squares * attribute.width)[:, None]
+        return values * (_factor(attribute) / lengths)
 
     def restored(self, scaled: Matrix, position: int) -> Floats:
         """A numeric attribute's block in its own units; a direction only under cosine."""
         attribute = self.packing.attributes[position]
         block = scaled.astype(np.float64)
         if attribute.metric == "cosine":
-            return block * np.sqrt(2 * attribute.scale) * self.profiles[position]["length"]  # type: ignore[no-any-return]
+            return block * float(self.profiles[position]["length"] / _factor(attribute))
         return block * attribute.scale + (attribute.centre + self._offset(position))
+
+
+def _factor(attribute: Attribute) -> float:
+    """What multiplies a vector or an array; under cosine, its direction."""
+    return math.sqrt(0.5 / attribute.scale) if attribute.metric == "cosine" else 1 / attribute.scale
 
 
 def _bounded(differences: Floats, scales: Floats) -> Floats:

@@ -65,17 +65,22 @@ def evaluate(
     weights = np.array([attribute.weight for attribute in attributes])
     complete = metrics / [attribute.scale for attribute in attributes]
     shared = np.where(kept[queries, None] & kept, complete, np.nan)
-    found = {"solid_dist": estimate_distances(shared, factors) @ weights}
+    found = {"solid_dist": estimate_distances(shared, factors)}
     if len(sample.packing.customs) < len(attributes):
         found["solid_knn"] = _indexed(
             db, sample, kept, queries, np.where(np.isnan(shared), np.nan, metrics), factors, seed
         )
-    found["coalesce"] = np.nan_to_num(shared, nan=1) @ weights
-    # What the table itself lacks counts as 1 in the truth, which favours none of our methods.
-    truth = np.nan_to_num(complete, nan=1) @ weights
-    for distances in (truth, *found.values()):
-        distances[np.arange(len(queries)), queries] = np.inf
-    return [{"method": method, "recall": recall.recall(truth, distances, k)} for method, distances in found.items()]
+    found["coalesce"] = np.nan_to_num(shared, nan=1)
+
+    def total(distances: cordis.Floats) -> cordis.Floats:
+        # What the table itself lacks has no truth. It counts as 1 there and in every method, which favours none.
+        result: cordis.Floats = np.where(np.isnan(complete), 1, distances) @ weights
+        result[np.arange(len(queries)), queries] = np.inf
+        return result
+
+    if not present.all():
+        db.notice(f"{relation.label} has few complete rows, so only the values that are present are judged")
+    return [{"method": method, "recall": recall.recall(total(complete), total(d), k)} for method, d in found.items()]
 
 
 def _indexed(
@@ -95,7 +100,7 @@ def _indexed(
     if packing.categories:
         packing.cells(records, "categories")[~kept[:, packing.categories]] = NO_CATEGORY
     tuned = coder.tune(matrix, coordinates.space, table_rows=len(matrix), seed=seed, tick=db.tick)
-    result = np.empty(metrics.shape[:2])
+    result = np.empty(metrics.shape)
     for place, query in enumerate(queries):
         db.tick("searching")
         scorer = Scorer(coordinates, tuned, records[[query]], matrix[[query]], factors if packing.customs else None)

@@ -11,7 +11,8 @@ from solid_pg.engine.attributes import Attribute
 from solid_pg.engine.catalog import Part
 from solid_pg.engine.coordinates import Coordinates, layout, profile, training_sample
 from solid_pg.engine.database import Backend
-from solid_pg.engine.functions import drop_public
+from solid_pg.engine.fills import lossy, merged
+from solid_pg.engine.functions import Functions, drop_public
 from solid_pg.engine.packing import Packing, operands
 from solid_pg.engine.quoting import literal
 from solid_pg.engine.relation import Relation
@@ -66,6 +67,8 @@ def train(
         "sample_rows": limits.whole("sample_rows", sample_rows, TRAINING_ROWS, 2, limits.TRAINING_ROWS),
         "seed": limits.whole("seed", seed, 0, 0, limits.SEED),
     }
+    if name == "":
+        raise SolidError("the network's name is empty", "Give a name, or leave it out.")
     catalog.lock(db, relation)
     selection = _selection(db, relation, columns)
     sampler = Sampler(db, relation, settings["seed"])
@@ -108,11 +111,30 @@ def store(
         functions.guard(part.columns)
         packed = Packing(attributes, relation.vector_schema).sql(operands(attributes, "(t)"))
         functions.sql("pack", [f"t {relation.sql}"], "bytea", packed, "STABLE PARALLEL SAFE")
+        _write_merge(functions, name, attributes)
         write_overloads(db, relation)
 
     catalog.save(db, relation, replace(part, settings=part.settings | errors))
     db.elevated(write)
     catalog.sweep(db, part.prefix)
+
+
+def _write_merge(functions: Functions, name: str, attributes: Sequence[Attribute]) -> None:
+    """A function that puts back, among a row's fills, what Python could not see of its present values.
+
+    The fills are keyed by column name. It reads those from the catalog, and so follows renames.
+    """
+    changes = "".join(
+        f" || jsonb_strip_nulls(jsonb_build_object(u.columns[{i}], CASE WHEN $2 ? u.columns[{i}] "
+        f"THEN ({merged(attribute, given.sql, f'$2 ->> u.columns[{i}]')})::text END))"
+        for i, (attribute, given) in enumerate(zip(attributes, operands(attributes, "($1)"), strict=True), 1)
+        if lossy(attribute)
+    )
+    part = f"u.relation = {functions.relation.regclass} AND u.kind = 'network' AND u.name = {literal(name)}"
+    result, labels = "fills", "STABLE"
+    if changes:
+        result, labels = f"(SELECT $2{changes} FROM solid._usable u WHERE {part})", "STABLE SET extra_float_digits = 1"
+    functions.sql("merge", [f"t {functions.relation.sql}", "fills jsonb"], "jsonb", result, labels)
 
 
 def _finite(number: float) -> float | None:
@@ -127,17 +149,20 @@ def write_overloads(db: Backend, relation: Relation) -> None:
         return
     writers = [catalog.functions(db, relation, part.prefix) for part in parts]
 
-    def by_name(results: list[str]) -> str:
-        cases = (f"WHEN {literal(part.name)} THEN {result}" for part, result in zip(parts, results, strict=True))
-        return f"CASE name {' '.join(cases)} END"
+    def by_name(function: str, then: str | None = None) -> str:
+        """Python's answer for the named network. Python also raises the error for an unknown name."""
+        call = f"solid._checked(solid.{function}({relation.regclass}, name, "
+        cases = ""
+        for part, writer in zip(parts, writers, strict=True):
+            answer = f"{call}{literal(part.settings['layout'])}, {writer.private('pack')}(t)))"
+            cases += f" WHEN {literal(part.name)} THEN {f'{writer.private(then)}(t, {answer})' if then else answer}"
+        return f"CASE name{cases} ELSE {call}'', NULL)) END"
 
-    layouts = by_name([literal(part.settings["layout"]) for part in parts])
-    arguments = f"{relation.regclass}, name, {layouts}, {by_name([w.private('pack') + '(t)' for w in writers])}"
     parameters = [f"t {relation.sql}", f"name text DEFAULT {literal(DEFAULT_NAME)}"]
     vector = f"{relation.vector_schema}.vector"
-    embedding = f"solid._checked(solid._embed({arguments}))::{vector}"
+    embedding = f"({by_name('_embed')})::{vector}"
     writers[0].public("solid_embed", parameters, vector, embedding, "A row's place on a network's map.", "STABLE")
-    filled = f"jsonb_populate_record(t, solid._checked(solid._impute({arguments})))"
+    filled = f"jsonb_populate_record(t, {by_name('_impute', 'merge')})"
     writers[0].public("solid_impute", parameters, relation.sql, filled, "A row with its gaps filled.", "STABLE")
 
 

@@ -32,7 +32,7 @@ class Scorer:
         self.probe = coder.probe(matrix, None if weights is None else self.weights[coordinates.positions])
 
     def distances(self, records: Records, matrix: Matrix, customs: Floats | None) -> Floats:
-        """`customs` is (rows, custom attributes): their metrics, NaN where not shared."""
+        """(rows, attributes). `customs` is (rows, custom attributes): their metrics, NaN where not shared."""
         packing = self._coordinates.packing
         distances: Floats = self.probe.distances(matrix).astype(np.float64)
         if customs is not None:
@@ -47,7 +47,7 @@ class Scorer:
             distances[:, packing.categories] = np.where(shared, measured, distances[:, packing.categories])
         if self._factors is not None:
             distances = estimate_distances(np.where(np.isfinite(distances), distances, np.nan), self._factors)
-        return distances @ self.weights
+        return distances
 
     def _scales(self, positions: Sequence[int]) -> Floats:
         return np.array([self._attributes[position].scale for position in positions])

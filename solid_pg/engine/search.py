@@ -116,6 +116,9 @@ class _Search:
         # The filter sees the table alone. The line break ends any comment in it.
         where = "" if request.filter is None else f" WHERE ({request.filter}\n)"
         self._rows = f"(SELECT {self._sql.columns} FROM {loaded.relation.sql}{where}) t"
+        if request.filter is not None and "$" in request.filter:
+            # On its own first, so that a placeholder beyond `params` is an error and not one of our parameters.
+            db.prepared(f"SELECT FROM {self._rows} LIMIT 0", *(request.params or ()))
 
     def _bind(self, text: str | None) -> str:
         self._parameters.append(text)
@@ -140,10 +143,12 @@ class _Search:
         if request.candidates is not None:
             return max(k, request.candidates)
         count = self._loaded.model.candidates * max(1.0, k / 10) ** 0.75
-        if request.weights is not None:
-            # The codes hold the fitted weights, so the further these are from them, the more rows need a look.
-            fitted = np.array([attribute.weight for attribute in self._loaded.coordinates.packing.attributes])
-            count *= 1 + 40 * np.abs(self._scorer.weights - fitted / fitted.sum()).sum() ** 2
+        packing = self._loaded.coordinates.packing
+        if request.weights is not None or packing.customs:
+            # The codes hold the fitted weights and nothing of a custom attribute. The further the ranking is from
+            # that, the more rows need a look.
+            coded = np.array([0 if a.kind == "custom" else a.weight for a in packing.attributes])
+            count *= 1 + 40 * np.abs(self._scorer.weights - coded / (coded.sum() or 1)).sum() ** 2
         return max(math.ceil(1.5 * k), math.ceil(count))
 
     def _within(self) -> tuple[list[str], Floats]:
@@ -211,7 +216,7 @@ class _Search:
         packed = [row["packed"] for row in rows]
         records = coordinates.packing.unpack(packed)
         customs = np.array([[row[f"metric{p}"] for p in positions] for row in rows], np.float64) if positions else None
-        distances = self._scorer.distances(records, coordinates.matrix(records), customs)
+        distances: Floats = self._scorer.distances(records, coordinates.matrix(records), customs) @ self._scorer.weights
         if not self._blank:
             # Rows that are identical as stored are at 0, gaps and all.
             for place in [place for place, row in enumerate(packed) if row == request.packed]:
