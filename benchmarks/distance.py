@@ -56,9 +56,7 @@ def forms_of(connection: Connection, key: int, by_hand: str) -> dict[str, str]:
 
 
 def scans(connection: Connection, rows: int, repeats: int) -> None:
-    print(
-        "| table | missing | COALESCE, µs a row | join ÷ COALESCE (target) | sub-select | literal | jsonb | prepared |"
-    )
+    print("| table | missing | COALESCE µs/row | join ÷ COALESCE (goal) | sub-select | literal | jsonb | prepared |")
     print("|---" * 8 + "|")
     for shape, (widths, share, target) in SHAPES.items():
         for missing in (0.3, 0):

@@ -205,11 +205,10 @@ END""",
                 *(f"{vector} := {cells};" for vector, cells in formula.assignments().items()),
             ]
             if not self._model.paper:
-                result = f"CASE WHEN same_gaps AND {farthest}{BELOW}{literal(2 * FLOOR)} THEN {if_alike} ELSE\n        {result} END"
-            code = (
-                "\n    ".join(["DECLARE", *declarations]) + "\n" + "\n    ".join(["BEGIN", *steps, f"RETURN {result};"])
-            )
-            self._functions.plpgsql(name, extra + parameters, returns, code + "\nEND")
+                identical = f"same_gaps AND {farthest}{BELOW}{literal(2 * FLOOR)}"
+                result = f"CASE WHEN {identical} THEN {if_alike} ELSE\n        {result} END"
+            blocks = (["DECLARE", *declarations], ["BEGIN", *steps, f"RETURN {result};"], ["END"])
+            self._functions.plpgsql(name, extra + parameters, returns, "\n".join(map("\n    ".join, blocks)))
 
         lines = f"\n       {PLUS}"
         terms = formula.terms()

@@ -68,7 +68,7 @@ class Formula:
         everything = range(len(self.metrics))
         return {
             "distances": array([ONE, *(self._scaled(a, 1.0, ZERO) for a in everything)]),
-            "shared": array([ONE, *(self._if_shared(a, ONE, ZERO) for a in everything)]),
+            "shared": array(["1", *(f"({metric} IS NOT NULL)::integer" for metric in self.metrics)]),
         }
 
     def terms(self, weights: Sequence[float] | None = None) -> list[str]:
