@@ -170,14 +170,18 @@ BEGIN
         TRUNCATE {self.name};
         RETURN NULL;
     END IF;
+    IF NOT EXISTS (SELECT FROM solid._parts WHERE prefix = {literal(loaded.part.prefix)}) THEN
+        -- A schema-only dump brings the triggers and the side table, but no index to keep current.
+        IF EXISTS (SELECT FROM pg_class WHERE oid = {literal(self.name)}::regclass) THEN
+            RETURN NULL;
+        END IF;
+        RAISE serialization_failure USING MESSAGE = 'the index was replaced during this transaction',
+            HINT = 'Retry the transaction.';
+    END IF;
     {assign("former", "OLD")}
     {assign("present", "NEW")}
     IF TG_OP <> 'INSERT' AND {leaves} THEN
         {delete};
-        IF NOT FOUND AND NOT EXISTS (SELECT FROM solid._parts WHERE prefix = {literal(loaded.part.prefix)}) THEN
-            RAISE serialization_failure USING MESSAGE = 'the index was replaced during this transaction',
-                HINT = 'Retry the transaction.';
-        END IF;
     END IF;
     IF TG_OP <> 'DELETE' THEN
         present.code := {encoded("NEW")};

@@ -29,6 +29,8 @@ def export(db: Backend, relation: Relation) -> dict[str, Any]:
     parts = catalog.read(db, relation.oid)
     if not parts:
         raise catalog.absent(relation, "model")
+    for part in parts:
+        catalog.check_format(part.format)
     return {
         "format": catalog.FORMAT,
         "parts": [

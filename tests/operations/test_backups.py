@@ -85,6 +85,13 @@ def test_restore_into_an_empty_database(original, restore, how):
         check_whole(db, original)
 
 
+def test_the_schema_alone_is_writable_and_takes_the_data_later(server, original, restore):
+    with restore("tar", "--schema-only") as db:
+        db.execute(f"{insert(1, 5)}; DELETE FROM items")
+        server.run("pg_restore", "--data-only", "--exit-on-error", "--dbname=restored", "dump-tar")
+        check_whole(db, original)
+
+
 def test_restore_over_a_database_that_has_changed_since(server, db):
     """Without partitions, whose primary keys pg_restore --clean cannot drop."""
     stock(db)

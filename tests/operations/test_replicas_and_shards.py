@@ -85,7 +85,7 @@ def foreign_scans(plan):
     return [scan for child in plan.get("Plans", ()) for scan in foreign_scans(child)]
 
 
-def test_one_fit_ranks_on_the_shards(db, shards):
+def check_one_fit_ranks_on_the_shards(db):
     stored = one(db, "SELECT quote_literal(to_jsonb(t)) FROM items t WHERE id = 7") + "::jsonb"
     for arguments in (QUERY, stored, QUERY + """, weights => '{"photo": 3}'"""):
         query = f"SELECT id, solid_dist(t, {arguments}) FROM $table t ORDER BY 2 LIMIT 5"
@@ -95,7 +95,7 @@ def test_one_fit_ranks_on_the_shards(db, shards):
         assert dict(db.execute(sharded).fetchall()) == pytest.approx(dict(db.execute(local).fetchall()))
 
 
-def test_shards_indexed_alike_answer_as_one_table(db, shards):
+def check_shards_indexed_alike_answer_as_one_table(db, shards):
     db.execute("ALTER TABLE whole ADD PRIMARY KEY (id); CALL solid_train_aann('whole')")
     db.execute("CALL solid_create_index('whole'); CREATE EXTENSION dblink")
     document = one(db, "SELECT solid_export('whole')::text")
@@ -114,6 +114,11 @@ def test_shards_indexed_alike_answer_as_one_table(db, shards):
     )
     exact = db.execute(f"SELECT * FROM solid_knn(NULL::whole, {QUERY}, 5, exact => true)")
     assert dict(merged.fetchall()) == pytest.approx(dict(exact.fetchall()), rel=1e-4)
+
+
+def test_shards_by_scan_and_then_by_index(db, shards):
+    check_one_fit_ranks_on_the_shards(db)
+    check_shards_indexed_alike_answer_as_one_table(db, shards)
 
 
 def test_import_refuses_a_damaged_export_or_other_columns(db):
