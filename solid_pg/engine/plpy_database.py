@@ -10,7 +10,7 @@ from solid_pg.engine.database import Parameter, Row, T
 from solid_pg.errors import NOT_ALLOWED, SolidError
 
 _SECONDS_BETWEEN_REPORTS = 3.0
-_TYPES = {bytes: "pg_catalog.bytea", list: "pg_catalog.text[]"}
+_TYPES: dict[type, str] = {bytes: "pg_catalog.bytea", list: "pg_catalog.text[]"}
 
 # Work waiting for solid._elevated(). Only Python can put it here, so calling that function directly gains nothing.
 _pending: list[Callable[[], None]] = []
