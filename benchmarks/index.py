@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from psycopg.sql import SQL, Composed
 from sklearn.metrics import euclidean_distances
 
-from benchmarks import database, datasets, rivals, shapes
+from benchmarks import database, datasets, index_tables, rivals
 from solid_pg.methods.recall import blank
 from solid_pg.methods.space import Matrix, Space
 
@@ -214,7 +214,7 @@ def plot(results: list[Result], title: str, path: Path) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shape", choices=shapes.SHAPES, default="wide")
+    parser.add_argument("--shape", choices=index_tables.SHAPES, default="wide")
     parser.add_argument("--rows", type=int, help="default: 20,000, or 4,000 of text")
     parser.add_argument("--missing", type=float, default=0.3, help="share of cells to blank")
     parser.add_argument("--queries", type=int, default=200)
@@ -225,7 +225,7 @@ def main() -> None:
     args = parser.parse_args()
 
     rows = args.rows or (4000 if args.shape == "text" else 20_000)
-    X, space = datasets.scaled(list(shapes.table(args.shape, rows + INSERTS).values()))
+    X, space = datasets.scaled(list(index_tables.table(args.shape, rows + INSERTS).values()))
     truth = true_neighbours(X[:-INSERTS], space, args.queries)
     X = datasets.with_gaps(X, space, blank(len(X), len(space.widths), args.missing, np.random.default_rng(0)))
     title = f"{args.shape}: {len(X) - INSERTS:,} rows of {X.shape[1]} values, {args.missing:.0%} missing"

@@ -67,5 +67,5 @@ def regression_fill(X: Matrix) -> Matrix:
 
 def imputers(space: Space) -> dict[str, Callable[[Matrix], Matrix]]:
     """The imputers of the recall protocol that are feasible on this table."""
-    found = {"mean fill": mean_fill, "KNNImputer": knn_fill}
+    found: dict[str, Callable[[Matrix], Matrix]] = {"mean fill": mean_fill, "KNNImputer": knn_fill}
     return found | {"IterativeImputer": iterative_fill} if sum(space.widths) <= ITERATIVE_WIDTH else found

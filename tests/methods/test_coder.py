@@ -1,6 +1,9 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from solid_pg.methods import tuning
 from solid_pg.methods.coder import tune
 from solid_pg.methods.recall import blank, recall
 from solid_pg.methods.space import Space
@@ -31,18 +34,18 @@ def exact(coder, queries, X):
 
 @pytest.fixture(scope="module")
 def coder():
-    return tune(table(600, 0.3)[1], SPACE, table_rows=600, tick=quiet)
+    return tune(table(400, 0.3)[1], SPACE, table_rows=400, tick=quiet)
 
 
 def test_shared_attributes_are_measured(coder):
-    complete, X = table(600, 0.3)
+    complete, X = table(400, 0.3)
     expected = measured(complete[0], X)
     shared = ~np.isnan(expected)
     assert coder.probe(complete[:1]).distances(X)[shared] == pytest.approx(expected[shared], rel=1e-5)
 
 
 def test_ranking_beats_coalesce(coder):
-    complete, X = table(600, 0.3)
+    complete, X = table(400, 0.3)
     truth = np.array([measured(x, complete[50:]) @ WEIGHTS for x in complete[:50]])
     coalesce = np.array([np.nan_to_num(measured(x, X[50:]), nan=1) @ WEIGHTS for x in X[:50]])
     assert recall(truth, exact(coder, X[:50], X[50:]), 10) > recall(truth, coalesce, 10) + 0.25
@@ -52,7 +55,7 @@ def test_ranking_beats_coalesce(coder):
 def test_default_candidates_hold_on_a_table_larger_than_the_sample(share):
     X = table(8060, share)[1]
     queries, stored = X[:60], X[60:]
-    coder = tune(stored[:800], SPACE, table_rows=len(stored), tick=quiet)
+    coder = tune(stored[:480], SPACE, table_rows=len(stored), tick=quiet)
     truth, codes = exact(coder, queries, stored), coder.encode(stored)
     found = np.full_like(truth, np.inf)
     for q, query in enumerate(queries):
@@ -99,8 +102,8 @@ def test_degenerate_tables_tune(rows, value):
 
 
 def test_the_same_seed_gives_the_same_coder(coder):
-    X = table(600, 0.3)[1]
-    assert np.array_equal(tune(X, SPACE, table_rows=600, tick=quiet).encode(X), coder.encode(X))
+    X = table(400, 0.3)[1]
+    assert np.array_equal(tune(X, SPACE, table_rows=400, tick=quiet).encode(X), coder.encode(X))
 
 
 def test_a_stored_coder_answers_the_same(coder):
@@ -108,3 +111,13 @@ def test_a_stored_coder_answers_the_same(coder):
     restored = loads(dumps(coder))
     assert np.array_equal(restored.encode(X), coder.encode(X))
     assert np.array_equal(restored.probe(X[:1]).distances(X), coder.probe(X[:1]).distances(X))
+
+
+@pytest.mark.parametrize(("error", "chosen"), [(0.4, 64), (0.499, None)])
+def test_the_non_linear_network_must_be_clearly_better(monkeypatch, coder, error, chosen):
+    def network(error):
+        return replace(coder.network, errors=np.full(4, error), mean_errors=np.ones(4))
+
+    trained = {None: network(0.5), 64: network(error)}
+    monkeypatch.setattr(tuning, "train", lambda *_, hidden=None, **__: trained[hidden])
+    assert tuning.choose_network(table(600, 0.3)[1], SPACE, 0, quiet) is trained[chosen]
