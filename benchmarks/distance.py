@@ -56,7 +56,7 @@ def forms_of(connection: Connection, key: int, by_hand: str) -> dict[str, str]:
 
 
 def scans(connection: Connection, rows: int, repeats: int) -> None:
-    print("| table | missing | COALESCE µs/row | join ÷ COALESCE (goal) | sub-select | literal | jsonb | prepared |")
+    print("| table | gaps | COALESCE µs/row | join ÷ that (goal) | sub-select | literal | jsonb | prepared |")
     print("|---" * 8 + "|")
     for shape, (widths, share, target) in SHAPES.items():
         for missing in (0.3, 0):
@@ -75,9 +75,8 @@ def scans(connection: Connection, rows: int, repeats: int) -> None:
             hand, join = times.pop("hand"), times.pop("join")
             forms = " | ".join(f"{seconds / join:.2f}" for seconds in times.values())
             goal = target if missing else COMPLETE_TARGET
-            print(
-                f"| {shape} | {missing:.0%} | {hand / count / QUERIES * 1e6:.2f} | {join / hand:.2f} ({goal}) | {forms} |"
-            )
+            per_row = hand / count / QUERIES * 1e6
+            print(f"| {shape} | {missing:.0%} | {per_row:.2f} | {join / hand:.2f} ({goal}) | {forms} |")
             connection.execute("DEALLOCATE nearest; DROP TABLE items CASCADE")
     print("The last four columns are times divided by the join's; the target is 2.\n")
 

@@ -126,9 +126,12 @@ class Packing:
             cells = self.cells(records, "scalars")[:, [self.scalars.index(position)]]
         else:
             cells = self.cells(records, position)
-        values = np.clip(np.where(np.isfinite(cells), cells.astype(np.float64), np.nan), -1e100, 1e100)
+        # In place, because one wide attribute can be the whole sample.
+        values: NDArray[np.float64] = cells.astype(np.float64)
+        values[np.isinf(values)] = np.nan
+        values.clip(-1e100, 1e100, out=values)
         if attribute.metric == "cosine":
-            values[~(np.abs(values) > 0).any(axis=1)] = np.nan
+            values[~((values > 0) | (values < 0)).any(axis=1)] = np.nan
         return values
 
 

@@ -18,6 +18,8 @@ NONLINEAR_ROWS = 500
 """On fewer rows, held-out cells cannot tell the two networks apart."""
 NONLINEAR_WIDTH, NONLINEAR_CELLS = 64, 400_000
 """Beyond either, a second training takes more than a few seconds."""
+FAR = 8
+"""An outlier is this many times as far from the median as 95% of the values are."""
 WORTHWHILE = 0.98
 """The layers slow every search and write, so they must cut the error to this share."""
 
@@ -36,11 +38,29 @@ def complete(network: Network, X: Matrix, rows: NDArray[np.intp], tick: Tick) ->
 
 def choose_network(X: Matrix, space: Space, seed: int, tick: Tick) -> Network:
     """The linear network, unless the non-linear one is affordable and clearly better on held-out cells."""
+    X = _without_outliers(X, space)
     linear = train(X, space, seed=seed, tick=tick)
     if len(X) < NONLINEAR_ROWS or X.shape[1] > NONLINEAR_WIDTH or X.size > NONLINEAR_CELLS:
         return linear
     nonlinear = train(X, space, hidden=64, seed=seed, tick=tick)
     return nonlinear if _unexplained(nonlinear) < WORTHWHILE * _unexplained(linear) else linear
+
+
+def _without_outliers(X: Matrix, space: Space) -> Matrix:
+    """Blanks values far beyond the others. A few would set the fills' variance, and push every row with a gap away."""
+    cleaned = X
+    for block in space.blocks:
+        rows = np.flatnonzero(~np.isnan(X[:, block]).any(axis=1))
+        if len(rows) < 2 * K:
+            continue
+        centre = np.median(X[rows[:: 1 + len(rows) // 500], block], axis=0)
+        chunks = np.array_split(rows, 1 + len(rows) * len(centre) // CHUNK_CELLS)
+        distances = np.concatenate([np.linalg.norm(X[chunk, block] - centre, axis=1) for chunk in chunks])
+        usual = np.quantile(distances, 0.95)
+        if usual > 0 and len(far := rows[distances > FAR * usual]):
+            cleaned = X.copy() if cleaned is X else cleaned
+            cleaned[far, block] = np.nan
+    return cleaned
 
 
 def _unexplained(network: Network) -> float:
