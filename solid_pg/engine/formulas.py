@@ -15,10 +15,9 @@ from solid_pg.methods.factors import estimate_distances
 PLUS, TIMES, OVER, BELOW = (f" OPERATOR(pg_catalog.{symbol}) " for symbol in "+*/<")
 ZERO, ONE = literal(0.0), literal(1.0)
 
-# With more attributes than this, two inner products cost less than an estimate's sums written out.
-_MOST_WRITTEN_OUT = 10
-# With no more than this, every pattern of gaps gets a formula of its own.
-_MOST_BY_PATTERN = 8
+# Up to this many attributes, every pattern of gaps gets a formula of its own. With more, two inner products cost
+# less than an estimate's sums written out.
+_MOST_WRITTEN_OUT = 8
 
 
 def total(terms: Iterable[str], separator: str = PLUS) -> str:
@@ -78,7 +77,7 @@ class Formula:
 
     def distance(self, weights: Sequence[float]) -> str:
         """The weighted sum of the terms."""
-        if self.vector_schema and len(self.metrics) <= _MOST_BY_PATTERN and not self.model.paper:
+        if self.vector_schema and not self._by_vectors and not self.model.paper:
             return self._by_pattern(np.array(weights), [])
         return total(self.terms(weights), f"\n       {PLUS}")
 
