@@ -19,6 +19,7 @@ from solid_pg.methods.space import Matrix, Space
 LARGEST = 1e6
 _MOST_LABELS = 48
 _MOST_CELLS = 25_000_000
+_CHUNK_CELLS = 1_000_000
 
 Profile = dict[str, Any]
 """What the values of an attribute look like. Holds rows' values, so it stays in the private catalog."""
@@ -30,7 +31,8 @@ def training_sample(sampler: Sampler, attributes: Sequence[Attribute], rows: int
     width = sum(a.width for a in attributes) + sum(
         3 if attributes[i].column.type_name == "bool" else _MOST_LABELS for i in categories
     )
-    return sampler.sample(attributes, min(rows, _MOST_CELLS // width), categories)
+    customs = [i for i, attribute in enumerate(attributes) if attribute.kind == "custom"]
+    return sampler.sample(attributes, min(rows, _MOST_CELLS // width), categories + customs)
 
 
 def profile(sample: Sample, position: int) -> Profile:
@@ -40,14 +42,20 @@ def profile(sample: Sample, position: int) -> Profile:
         return {"labels": sorted(sorted(counts), key=counts.__getitem__, reverse=True)[:_MOST_LABELS]}
     if attribute.kind == "custom" or not (present := sample.present(position)).any():
         return {}
-    values = sample.packing.values(sample.records[present], position)
-    known = values[~np.isnan(values)]
-    lengths = np.sqrt(np.nanmean(values * values, axis=1) * attribute.width)
+    rows = np.flatnonzero(present)
+    low, high, whole, parts = np.inf, -np.inf, True, []
+    for chunk in np.array_split(rows, len(rows) * attribute.width // _CHUNK_CELLS + 1):
+        values = sample.packing.values(sample.records[chunk], position)
+        known = values[~np.isnan(values)]
+        low, high = min(low, known.min()), max(high, known.max())
+        whole = whole and bool((known == np.round(known)).all())
+        parts.append(_lengths(values))
+    lengths = np.concatenate(parts)
     unit = attribute.width > 1 and bool(np.median(np.abs(lengths - 1)) < 2e-3)
     return {
-        "low": float(known.min()),
-        "high": float(known.max()),
-        "whole": bool((known == np.round(known)).all()),
+        "low": float(low),
+        "high": float(high),
+        "whole": whole,
         "length": 1.0 if unit else float(lengths.mean()) if attribute.metric == "cosine" else 0.0,
     }
 
@@ -115,9 +123,7 @@ class Coordinates:
         attribute = self.packing.attributes[position]
         if attribute.metric != "cosine":
             return (values - self._offset(position)) * _factor(attribute)
-        mean_squares = np.nansum(values**2, axis=1) / np.sum(~np.isnan(values), axis=1)
-        lengths: Floats = np.sqrt(mean_squares * attribute.width)[:, None]
-        return values * (_factor(attribute) / lengths)
+        return values * (_factor(attribute) / _lengths(values))[:, None]
 
     def restored(self, scaled: Matrix, position: int) -> Floats:
         """A numeric attribute's block in its own units; a direction only under cosine."""
@@ -126,6 +132,11 @@ class Coordinates:
         if attribute.metric == "cosine":
             return block * float(self.profiles[position]["length"] / _factor(attribute))
         return block * attribute.scale + (attribute.centre + self._offset(position))
+
+
+def _lengths(values: Floats) -> Floats:
+    """Each row's l2 norm, scaled up from the elements that it has."""
+    return np.asarray(np.sqrt(np.nansum(values**2, axis=1) / np.mean(~np.isnan(values), axis=1)))
 
 
 def _factor(attribute: Attribute) -> float:

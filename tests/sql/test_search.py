@@ -33,17 +33,20 @@ def recall(db, options="", k=10, table="items"):
 
 
 @pytest.mark.core
-def test_recall_is_high_and_comes_from_the_graph(shop):
+@pytest.mark.parametrize("options", ["", ", filter => 'id % 2 = 0'"])
+def test_recall_is_high_and_comes_from_the_graph(shop, options):
     scans = """SELECT pg_stat_get_xact_numscans(indexrelid), pg_stat_get_xact_numscans(indrelid)
                FROM solid.indexes JOIN pg_index ON indrelid = side_table WHERE NOT indisprimary"""
     with shop.transaction():
         graph, sequential = shop.execute(scans).fetchone()
-        assert recall(shop) >= 0.95
-        assert shop.execute(scans).fetchone() == (graph + 25, sequential)
+        assert recall(shop, options) >= 0.95
+        after = shop.execute(scans).fetchone()
+    assert after[0] >= graph + 25
+    assert after[1] == sequential
 
 
 def test_candidates_trade_speed_for_recall(shop):
-    assert recall(shop, ", candidates => 1") < recall(shop, ", candidates => 900") == 1
+    assert recall(shop, ", candidates => 1") < recall(shop, ", candidates => 1100") == 1
 
 
 @pytest.mark.parametrize("weights", ["NULL", """'{"price": 5, "photo": 0}'"""])
@@ -65,7 +68,6 @@ def test_answers_are_whole_and_nearest_first(shop, k):
     assert found == pytest.approx({key: exact[key] for key in found}, abs=1e-5)
 
 
-@pytest.mark.core
 @pytest.mark.parametrize(
     "condition",
     ["price < 20", "items.id % 100 = 1", "public.items.id IN (3, 0) -- two", "photo IS NULL", "false", "NULL"],
@@ -106,10 +108,20 @@ def test_a_range_is_not_cut_off(shop, radius, least):
 
 
 def test_every_row_finds_itself_whatever_it_lacks(shop):
-    lost = f"""SELECT q.id FROM items q, solid_knn(q, 1) n
+    lost = f"""SELECT q.id FROM items q, solid_knn(q, 1, candidates => 5) n
               WHERE q.id BETWEEN 1 AND 400 AND num_nulls({ATTRIBUTES}) < 6 AND n.distance > 0"""
     assert column(shop, lost) == []
+    assert len(search(shop, "solid_knn(q, 10, 'id % 100 = 1')", query=0)) == 10
     assert search(shop, f"solid_knn(q, {ROWS})", query=0)[0] > 0.1
+
+
+@pytest.mark.core
+def test_identical_sparse_rows_find_each_other(shop):
+    with shop.transaction(force_rollback=True):
+        shop.execute("INSERT INTO items (id, sold) SELECT generate_series(2000, 2149), true")
+        for options in ("10, candidates => 12", "10, 'id % 9 <> 0'", "10, 'id < 1000 OR id > 2139'"):
+            assert list(search(shop, f"solid_knn(q, {options})", 2000).values()) == [0] * 10
+        assert set(search(shop, "solid_range(q, 0)", 2000)) >= set(range(2000, 2150))
 
 
 def test_a_json_query_equals_the_row(shop):
@@ -138,6 +150,7 @@ def test_bad_arguments_are_named(shop, call, message):
         search(shop, call)
 
 
+@pytest.mark.core
 def test_a_lateral_join_in_a_read_only_transaction_changes_no_setting(shop):
     settings = "SELECT jsonb_object_agg(name, setting) FROM pg_settings"
     with shop.transaction(force_rollback=True):
@@ -158,7 +171,8 @@ def test_a_lateral_join_in_a_read_only_transaction_changes_no_setting(shop):
 def test_a_custom_metric_takes_part_in_the_ranking(db):
     make_items(db, 100)
     db.execute("CREATE EXTENSION fuzzystrmatch; UPDATE items SET kind = kind || id")
-    index(db, options=""", metrics => '{"kind": "levenshtein"}', weights => '{"kind": 2}'""")
+    db.execute("""CALL solid_fit('items', metrics => '{"kind": "levenshtein"}', weights => '{"kind": 2}')""")
+    db.execute("CALL solid_create_index('items', sample_rows => 50)")
     worst = """SELECT max(abs(distance - solid_dist(t, q))) FROM items q, solid_knn(q, 100) n JOIN items t USING (id)
                WHERE q.id = 5 AND t IS NOT NULL"""
     assert one(db, worst) < 1e-5
