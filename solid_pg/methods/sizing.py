@@ -21,6 +21,8 @@ SHRINK = 8
 """The search is repeated on samples this many times smaller, to see how the candidates grow with the rows."""
 MARGIN = 0.1
 """Added to the measured exponent of that growth, which steepens as the rows get denser."""
+EASY_WIDTH = 32
+"""HNSW misses little on codes this narrow. On wider ones it must look further, by the root of the ratio."""
 OUTLIER = 50
 """Values are clipped this far out, or a few would take over the centre and the axes."""
 GRAPH_BYTES = 280
@@ -89,7 +91,7 @@ def choose_code(
         used = count
         for remainder in REMAINDERS if count < coordinates else REMAINDERS[:1]:
             tick(f"trying codes of width {count + 1}")
-            needed, candidates, recall = judge.assess(on_axes + (doubt + remainder * off_axes))
+            needed, candidates, recall = judge.assess(on_axes + (doubt + remainder * off_axes), count + 1)
             trials.append(Trial(_cost(needed, count + 1, coordinates), count, remainder, candidates, recall))
         if min(trials).cost <= _cost(MIN_CANDIDATES, count + 1, coordinates):
             break
@@ -109,7 +111,7 @@ class Judge:
         parts = range(min(self.shrink, 3)) if self.shrink > 1 and self.enlargement > 1 else ()
         self.parts = [neighbours(truth[:, part :: self.shrink], K) for part in parts]
 
-    def assess(self, found: Distances) -> tuple[float, int, float]:
+    def assess(self, found: Distances, width: int) -> tuple[float, int, float]:
         """The candidates needed, those allowed, and the recall with those allowed."""
         places = _places(found, self.wanted)
         needed = float(np.quantile(places, TARGET))
@@ -118,6 +120,7 @@ class Judge:
             fewer = [_places(found[:, part :: self.shrink], wanted) for part, wanted in enumerate(self.parts)]
             exponent = np.log(needed / np.quantile(np.concatenate(fewer), TARGET)) / np.log(self.shrink)
         growth = self.enlargement ** float(np.clip(exponent + MARGIN, MARGIN, 1))
+        growth *= max(1, width / EASY_WIDTH) ** 0.5
         needed = max(needed * growth, MIN_CANDIDATES)
         candidates = int(np.ceil(min(needed, MAX_CANDIDATES, max(self.table_rows, MIN_CANDIDATES))))
         return needed, candidates, float(np.mean(places * growth <= candidates))
