@@ -28,7 +28,7 @@ def distance_matrix(values: Floats, metric: str) -> Floats:
     shared = mask @ mask.T
     shared[shared == 0] = np.nan
     if metric == "l1":
-        return _manhattan(values, present) * width / shared
+        return np.asarray(_manhattan(values, present) * width / shared)
     if metric == "l2":
         # The Gram form cancels badly far from the origin.
         first = np.sort(values[present.any(axis=1)][:101], axis=0)
