@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 
 from solid_pg.engine.quoting import literal
@@ -55,21 +56,22 @@ def value(db: Database, sql: str, *parameters: Parameter) -> Any:
     return next(iter(rows[0].values())) if rows else None
 
 
-def set_local(settings: dict[str, str]) -> str:
+@lru_cache(maxsize=64)
+def _set_local(*settings: tuple[str, str]) -> str:
     """A statement that changes settings until the transaction ends, and returns their former values."""
     return "SELECT " + ", ".join(
         f'pg_catalog.current_setting({literal(name)}) AS "{name}", '
         f"pg_catalog.set_config({literal(name)}, {literal(setting)}, true) AS _{position}"
-        for position, (name, setting) in enumerate(settings.items())
+        for position, (name, setting) in enumerate(settings)
     )
 
 
 @contextmanager
 def changed(run: Callable[[str], list[Row]], settings: dict[str, str]) -> Iterator[None]:
     """Change settings for a while. After an error it is the rollback that restores them."""
-    [former] = run(set_local(settings))
+    [former] = run(_set_local(*settings.items()))
     yield
-    run(set_local({name: former[name] for name in settings}))
+    run(_set_local(*((name, former[name]) for name in settings)))
 
 
 def caller_path(db: Database) -> AbstractContextManager[None]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from solid_pg.engine.catalog import SCHEMA
-from solid_pg.engine.database import SAFE_PATH, Backend
+from solid_pg.engine.database import SAFE_PATH, Backend, value
 from solid_pg.engine.fills import number_lists
 from solid_pg.engine.functions import Functions
 from solid_pg.engine.loaded import Loaded, load
@@ -13,6 +13,7 @@ from solid_pg.engine.quoting import ident, literal
 
 _BATCH_BYTES = 4_000_000
 _BATCH_ROWS = 4_000
+_PARALLEL_BYTES = 500_000
 
 
 def codes(loaded: Loaded, packed: Sequence[bytes]) -> list[str]:
@@ -75,7 +76,12 @@ class SideTable:
         """Index the codes, and let each role read those of the rows that it can read."""
         relation = self._loaded.relation
         db.rows(f"ALTER TABLE {self.name} ADD PRIMARY KEY ({self._key_list}), ENABLE ROW LEVEL SECURITY")
+        # PostgreSQL picks workers by a table's bytes, and codes take few bytes for the work that their graph needs.
+        if value(db, "SELECT pg_relation_size($1::regclass)", self.name) > _PARALLEL_BYTES:
+            workers = int(value(db, "SHOW max_parallel_maintenance_workers"))
+            db.rows(f"ALTER TABLE {self.name} SET (parallel_workers = {workers})")
         db.rows(f"CREATE INDEX ON {self.name} USING hnsw (code {relation.vector_schema}.halfvec_l2_ops)")
+        db.rows(f"ALTER TABLE {self.name} RESET (parallel_workers)")
         db.rows(f"ANALYZE {self.name} ({self._key_list})")
         columns = ", ".join(f"t.{ident(column)}" for column in self._loaded.part.columns)
         db.rows(
