@@ -35,8 +35,11 @@ class Part:
     descriptions: list[dict[str, Any]]
     settings: dict[str, Any]
     payload: bytes | None = field(default=None, repr=False)
+    format: int = FORMAT
 
     def attributes(self, relation: Relation) -> list[Attribute]:
+        """Every use of a part starts here, so this is where another format is refused. Dropping needs none."""
+        check_format(self.format)
         return [
             Attribute(relation.column(name), **{key: description[key] for key in _ATTRIBUTE_FIELDS})
             for name, description in zip(self.columns, self.descriptions, strict=False)
@@ -77,7 +80,6 @@ def read(db: Backend, oid: int, kind: str | None = None, name: str | None = None
         read_only=True,
     )
     for row in rows:
-        check_format(row.pop("format"))
         row |= {"descriptions": json.loads(row.pop("attributes")), "settings": json.loads(row["settings"])}
     return [Part(**row) for row in rows]
 
@@ -107,10 +109,23 @@ def public_schema(db: Backend) -> str:
     )
 
 
+def any_prefix(db: Backend, relation: Relation) -> str | None:
+    """The prefix of one of a table's parts, or else of objects that a dump of the schema alone has left without one."""
+    found: str | None = value(
+        db,
+        """SELECT COALESCE(
+               (SELECT min(prefix) FROM solid._usable WHERE relation = $1::oid),
+               (SELECT min(proname::text) FROM pg_proc JOIN pg_class c ON proargtypes[0] = reltype
+                WHERE c.oid = $1::oid AND pronamespace = 'solid'::regnamespace AND proname ^@ 'solid_'))""",
+        str(relation.oid),
+    )
+    return found
+
+
 def functions(db: Backend, relation: Relation, prefix: str | None = None) -> Functions:
     """The writer of a part's functions; of a new part if there is no `prefix`."""
     if prefix is None:
-        prefix = new_prefix(value(db, "SELECT prefix FROM solid._usable WHERE relation = $1::oid", str(relation.oid)))
+        prefix = new_prefix(any_prefix(db, relation))
     return Functions(db, relation, prefix, SCHEMA, public_schema(db))
 
 
@@ -128,9 +143,10 @@ def save(db: Backend, relation: Relation, part: Part) -> None:
                 VALUES ($1::oid, $2, $3, $4, {FORMAT}, $5, $6::jsonb, $7::jsonb, NULLIF($8, ''),
                         solid._changes($1::oid), solid._partitions($1::oid))
                 ON CONFLICT (relation, kind, name) DO UPDATE
-                SET (prefix, format, columns, attributes, settings, payload, changes, partitions, created_at, revision) =
+                SET (prefix, format, columns, attributes, settings, payload, changes, partitions) =
                     (excluded.prefix, excluded.format, excluded.columns, excluded.attributes, excluded.settings,
-                     excluded.payload, excluded.changes, excluded.partitions, excluded.created_at, excluded.revision),
+                     excluded.payload, excluded.changes, excluded.partitions),
+                    created_at = DEFAULT, revision = DEFAULT,
                     previous = CASE WHEN old.columns <@ excluded.columns THEN old.prefix END""",
             str(relation.oid),
             part.kind,
@@ -157,19 +173,20 @@ def remove(db: Backend, part: Part, then: Callable[[], object]) -> None:
 
 
 def sweep(db: Backend, prefix: str, *, wait: bool = False) -> None:
-    """Drop a table's objects that no part needs. Unless told to wait, leave a replaced index that is still being read."""
+    """Drop a table's objects that no part needs. Unless told to wait, leave a side table that is being read."""
     db.elevated(lambda: _sweep(db, prefix[:TAG_LENGTH], wait))
 
 
 def _sweep(db: Backend, tag: str, wait: bool) -> None:
-    parts = db.rows("SELECT prefix, previous FROM solid._parts WHERE prefix ^@ $1", tag)
+    parts = db.rows("SELECT prefix, previous, created_at >= now() AS new FROM solid._parts WHERE prefix ^@ $1", tag)
     live = [part["prefix"] for part in parts]
     drop_private(db, SCHEMA, tag, live + [part["previous"] for part in parts if part["previous"]])
     for table in db.rows(
         """SELECT oid::regclass::text AS name FROM pg_class
            WHERE relnamespace = 'solid'::regnamespace AND relkind = 'r' AND relname ^@ $1 AND NOT relname ^@ ANY ($2)""",
         tag,
-        live,
+        # The trigger solid._retire drops a side table that this transaction replaced.
+        live + [part["previous"] for part in parts if part["previous"] and part["new"]],
     ):
         with db.attempt(*(() if wait else (_LOCK_NOT_AVAILABLE,))):
             db.rows(f"LOCK TABLE {table['name']} {'' if wait else 'NOWAIT'}")

@@ -1,5 +1,6 @@
 """Creating and dropping a table's generated functions."""
 
+import re
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -11,6 +12,8 @@ from solid_pg.engine.relation import Relation
 TAG_LENGTH = 14
 # PostgreSQL names this function when it refuses to drop or retype a fitted column, so its name is the way out.
 GUARD = "CALL solid_drop before this change"
+# A quoted type name ends in a double quote, so nothing inside one can match.
+_DEFAULT = re.compile(r" DEFAULT (\w+|'\w+')$")
 
 
 def new_prefix(sibling: str | None = None) -> str:
@@ -38,7 +41,7 @@ class Functions:
         return ident(self.private_schema, f"{self.prefix}_{name}")
 
     def _create(self, name: str, parameters: Sequence[str], returns: str, rest: str) -> str:
-        signature = f"{name}({', '.join(parameter.partition(' DEFAULT ')[0] for parameter in parameters)})"
+        signature = f"{name}({', '.join(_DEFAULT.sub('', parameter) for parameter in parameters)})"
         self.db.rows(f"CREATE OR REPLACE FUNCTION {name}({', '.join(parameters)}) RETURNS {returns}\n{rest}")
         self.db.rows(f"GRANT EXECUTE ON FUNCTION {signature} TO PUBLIC")
         return signature
@@ -67,7 +70,11 @@ class Functions:
         signature = self._create(name, parameters, returns, f"LANGUAGE sql {self._labels(labels)} {code}")
         self.db.rows(f"COMMENT ON FUNCTION {signature} IS {literal(comment)}")
         if self.in_extension:
-            self.db.rows(f"ALTER FUNCTION {signature} DEPENDS ON EXTENSION solid_pg")
+            # OR REPLACE keeps the owner of a function that was there, who could then change what others run.
+            self.db.rows(f"ALTER FUNCTION {signature} OWNER TO CURRENT_USER")
+            # This locks the extension against every other fit, so it is only for a body that calls nothing of ours.
+            if f"{ident(self.private_schema)}." not in result and "solid._" not in result:
+                self.db.rows(f"ALTER FUNCTION {signature} DEPENDS ON EXTENSION solid_pg")
 
     def guard(self, columns: Iterable[str]) -> None:
         """Depend on the columns. Created first, so that PostgreSQL comes upon it first."""

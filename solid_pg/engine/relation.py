@@ -12,13 +12,18 @@ from solid_pg.errors import NOT_ALLOWED, UNDEFINED_COLUMN, WRONG_TYPE, SolidErro
 class Column:
     name: str
     sql_type: str
-    """The type under any domains, without a modifier, qualified unless it is built in."""
+    """The type under any domains, without a modifier, qualified unless its name is a keyword."""
     type_name: str
     """The same type's bare name if it is PostgreSQL's or pgvector's, "enum" for enums, otherwise empty."""
     modifier: int
     role: str | None
     """Why the schema marks the column as no feature."""
     virtual: bool
+
+    @property
+    def type_label(self) -> str:
+        """The type as the user would write it, for messages."""
+        return self.sql_type.removeprefix("pg_catalog.")
 
 
 @dataclass(frozen=True)
@@ -85,7 +90,10 @@ WITH RECURSIVE typed AS (
     UNION ALL
     SELECT attnum, typbasetype, typtypmod FROM typed JOIN pg_type ON oid = type WHERE typtype = 'd'
 )
-SELECT a.attname::text AS name, format_type(t.oid, -1) AS sql_type, modifier, a.attgenerated = 'v' AS virtual,
+SELECT a.attname::text AS name, modifier, a.attgenerated = 'v' AS virtual,
+       CASE WHEN t.typnamespace = 'pg_catalog'::regnamespace AND t.typname !~ 'numeric$'
+                 AND format_type(t.oid, -1) IN (t.typname::text, substr(t.typname, 2) || '[]')
+            THEN 'pg_catalog.' ELSE '' END || format_type(t.oid, -1) AS sql_type,
        CASE WHEN t.typtype = 'e' THEN 'enum'
             WHEN t.typnamespace = 'pg_catalog'::regnamespace OR EXISTS (
                 SELECT FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = 'vector'

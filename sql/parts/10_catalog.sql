@@ -1,8 +1,10 @@
 \echo Use "CREATE EXTENSION solid_pg CASCADE" to load this file. \quit
 
+-- Names are bound now, so none may resolve to what another role has left in the extension's schema.
+SET LOCAL search_path = pg_catalog, pg_temp;
+
 CREATE SCHEMA solid;
 COMMENT ON SCHEMA solid IS 'The catalog of solid_pg, and the objects that it generates for each table.';
-GRANT USAGE ON SCHEMA solid TO PUBLIC;
 
 -- Private: settings and payload hold what was learnt from rows, labels included.
 CREATE TABLE solid._parts (
@@ -47,25 +49,45 @@ RETURN (
 );
 COMMENT ON FUNCTION solid._changes IS 'Rows written so far, by the statistics; NULL for a view.';
 
+CREATE FUNCTION solid._hides_rows(view regclass) RETURNS boolean
+LANGUAGE sql STABLE PARALLEL SAFE
+RETURN EXISTS (
+    WITH RECURSIVE source(oid, invoked) AS (
+        SELECT view::oid, false
+        UNION
+        SELECT refobjid, EXISTS (SELECT FROM pg_options_to_table(reloptions)
+                                 WHERE CASE option_name WHEN 'security_invoker' THEN option_value::boolean END)
+        FROM source JOIN pg_catalog.pg_class c USING (oid)
+        JOIN pg_catalog.pg_rewrite r ON ev_class = c.oid
+        JOIN pg_catalog.pg_depend ON (classid, objid, refclassid) = ('pg_rewrite'::regclass, r.oid, 'pg_class'::regclass)
+        WHERE relkind = 'v' AND refobjid <> c.oid
+    )
+    SELECT FROM source WHERE row_security_active(oid) OR (invoked AND NOT has_table_privilege(oid, 'SELECT'))
+);
+COMMENT ON FUNCTION solid._hides_rows IS 'Whether the tables under a view may show the caller less than its owner.';
+
 -- Holds nothing that the system catalogs do not show to everyone.
 CREATE VIEW solid._usable AS
 SELECT relation, kind, name, prefix, columns, partitions,
        -- A backend's copy holds the table's name, so it goes stale when that changes.
        revision::text || (pg_identify_object('pg_class'::regclass, relation, 0)).identity AS revision,
-       has_table_privilege(relation, 'SELECT') OR (
+       has_schema_privilege(relnamespace, 'USAGE') AND (has_table_privilege(relation, 'SELECT') OR (
            SELECT count(*) = 0 FROM unnest(columns) c
            WHERE NOT EXISTS (SELECT FROM pg_catalog.pg_attribute
                              WHERE attrelid = relation AND attname = c::name
                                AND has_column_privilege(attrelid, attnum, 'SELECT'))
-       ) AS readable,
-       row_security_active(relation) AS restricted
-FROM solid._parts;
+       )) AS readable,
+       CASE relkind WHEN 'v' THEN NOT pg_has_role(relowner, 'USAGE') AND solid._hides_rows(relation)
+                    ELSE row_security_active(relation) END AS restricted
+FROM solid._parts LEFT JOIN pg_catalog.pg_class ON oid = relation;
+COMMENT ON VIEW solid._usable IS 'Each part, and the rights of the caller on its table.';
 
 CREATE VIEW solid._owned AS
 SELECT DISTINCT c.oid, relation::text AS label
 FROM solid._parts JOIN pg_catalog.pg_class c ON c.oid = relation
 WHERE pg_has_role(relowner, 'USAGE')
 ORDER BY label;
+COMMENT ON VIEW solid._owned IS 'The tables that the caller may maintain.';
 
 -- As with pg_stats, a role sees what was learnt from a table only if it can read those columns in every row.
 CREATE VIEW solid._visible WITH (security_barrier) AS
@@ -73,6 +95,7 @@ SELECT p.relation, p.kind, p.name, p.prefix, p.format, p.columns, p.attributes, 
        p.changes, p.created_at
 FROM solid._parts p JOIN solid._usable u USING (prefix)
 WHERE readable AND NOT restricted;
+COMMENT ON VIEW solid._visible IS 'The parts whose contents the caller may see.';
 
 CREATE VIEW solid.models AS
 SELECT relation, s.method, s.cordis, s.correlation, s.threshold, jsonb_array_length(attributes) AS attributes,
@@ -134,6 +157,3 @@ FROM solid._visible,
                                  recall double precision, rows_used bigint)
 WHERE kind = 'index';
 COMMENT ON VIEW solid.indexes IS 'Each index, what its build chose, and the recall that it measured.';
-
-GRANT SELECT ON solid._usable, solid._owned, solid.models, solid.attributes, solid.factors, solid.correlations,
-    solid.networks, solid.network_errors, solid.indexes TO PUBLIC;

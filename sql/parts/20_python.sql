@@ -24,7 +24,7 @@ $$;
 COMMENT ON FUNCTION solid._raise IS 'Raises the error that Python kept.';
 
 CREATE FUNCTION solid._checked(result anyelement) RETURNS anyelement
-LANGUAGE plpgsql STABLE PARALLEL UNSAFE AS $$
+LANGUAGE plpgsql STABLE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF result IS NULL THEN
         PERFORM solid._raise();
@@ -95,8 +95,6 @@ from solid_pg import plpython
 return plpython.encode(plpy, relation, prefix, packed)
 $$;
 COMMENT ON FUNCTION solid._encode IS 'The code of a packed row, for the triggers.';
-
-REVOKE ALL ON FUNCTION solid._encode FROM PUBLIC;
 
 CREATE FUNCTION solid._search(
     relation oid, layout text, packed bytea, texts text[], k integer, radius double precision, filter text,

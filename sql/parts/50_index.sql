@@ -22,3 +22,20 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE BEGIN ATOMIC
 END;
 COMMENT ON FUNCTION @extschema@.solid_evaluate IS
     'Hides values of a sample and reports the share of true neighbours that each method finds. Changes nothing.';
+
+-- Searches use a replaced side table until its successor commits, so dropping it any sooner would make them wait.
+CREATE FUNCTION solid._retire() RETURNS trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF TG_RELID = 'solid._parts'::regclass THEN
+        EXECUTE format('LOCK TABLE solid.%1$I NOWAIT; DROP TABLE solid.%1$I', OLD.prefix || '_codes');
+    END IF;
+    RETURN NULL;
+EXCEPTION WHEN lock_not_available OR object_in_use OR undefined_table THEN
+    RETURN NULL;
+END
+$$;
+COMMENT ON FUNCTION solid._retire IS 'Drops a replaced side table, or leaves one in use to solid_maintain.';
+
+CREATE CONSTRAINT TRIGGER _retire AFTER UPDATE OF prefix ON solid._parts INITIALLY DEFERRED
+FOR EACH ROW WHEN (OLD.kind = 'index' AND OLD.prefix <> NEW.prefix) EXECUTE FUNCTION solid._retire();

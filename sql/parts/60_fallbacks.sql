@@ -16,7 +16,7 @@ $$;
 COMMENT ON FUNCTION solid._absent IS 'Says what a table lacks.';
 
 CREATE FUNCTION @extschema@.solid_dist(t anyelement, q anyelement, weights jsonb DEFAULT NULL) RETURNS double precision
-LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM solid._absent(pg_catalog.pg_typeof($1), 'similarity model', 'solid_fit');
 END
@@ -26,7 +26,7 @@ COMMENT ON FUNCTION @extschema@.solid_dist(anyelement, anyelement, jsonb) IS
 
 CREATE FUNCTION @extschema@.solid_explain(t anyelement, q anyelement, weights jsonb DEFAULT NULL) RETURNS
     TABLE (attribute text, distance double precision, weight double precision, source text, contribution double precision)
-LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM solid._absent(pg_catalog.pg_typeof($1), 'similarity model', 'solid_fit');
 END
@@ -35,7 +35,7 @@ COMMENT ON FUNCTION @extschema@.solid_explain(anyelement, anyelement, jsonb) IS
     'The share of each attribute in solid_dist. Needs solid_fit.';
 
 CREATE FUNCTION @extschema@.solid_dist(t anyelement, q jsonb, weights jsonb DEFAULT NULL) RETURNS double precision
-LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM solid._absent(pg_catalog.pg_typeof($1), 'similarity model', 'solid_fit');
 END
@@ -45,7 +45,7 @@ COMMENT ON FUNCTION @extschema@.solid_dist(anyelement, jsonb, jsonb) IS
 
 CREATE FUNCTION @extschema@.solid_explain(t anyelement, q jsonb, weights jsonb DEFAULT NULL) RETURNS
     TABLE (attribute text, distance double precision, weight double precision, source text, contribution double precision)
-LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM solid._absent(pg_catalog.pg_typeof($1), 'similarity model', 'solid_fit');
 END
@@ -54,7 +54,7 @@ COMMENT ON FUNCTION @extschema@.solid_explain(anyelement, jsonb, jsonb) IS
     'The share of each attribute in solid_dist. Needs solid_fit.';
 
 CREATE FUNCTION @extschema@.solid_embed(t anyelement, name text DEFAULT 'default') RETURNS @extschema:vector@.vector
-LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM solid._absent(pg_catalog.pg_typeof($1), 'network', 'solid_train_aann');
 END
@@ -63,7 +63,7 @@ COMMENT ON FUNCTION @extschema@.solid_embed(anyelement, text) IS
     'The place of a row on a map. Needs solid_train_aann.';
 
 CREATE FUNCTION @extschema@.solid_impute(t anyelement, name text DEFAULT 'default') RETURNS anyelement
-LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM solid._absent(pg_catalog.pg_typeof($1), 'network', 'solid_train_aann');
 END
@@ -75,7 +75,7 @@ CREATE FUNCTION @extschema@.solid_knn(
     q anyelement, k integer, filter text DEFAULT NULL, params text[] DEFAULT NULL,
     weights jsonb DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL
 ) RETURNS TABLE (id bigint, distance double precision)
-LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM solid._absent(pg_catalog.pg_typeof($1), 'similarity index', 'solid_create_index');
 END
@@ -87,7 +87,7 @@ CREATE FUNCTION @extschema@.solid_range(
     q anyelement, radius double precision, filter text DEFAULT NULL, params text[] DEFAULT NULL,
     weights jsonb DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL
 ) RETURNS TABLE (id bigint, distance double precision)
-LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM solid._absent(pg_catalog.pg_typeof($1), 'similarity index', 'solid_create_index');
 END
@@ -99,7 +99,7 @@ CREATE FUNCTION @extschema@.solid_knn(
     q anyelement, query jsonb, k integer, filter text DEFAULT NULL, params text[] DEFAULT NULL,
     weights jsonb DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL
 ) RETURNS TABLE (id bigint, distance double precision)
-LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM solid._absent(pg_catalog.pg_typeof($1), 'similarity index', 'solid_create_index');
 END
@@ -111,7 +111,7 @@ CREATE FUNCTION @extschema@.solid_range(
     q anyelement, query jsonb, radius double precision, filter text DEFAULT NULL, params text[] DEFAULT NULL,
     weights jsonb DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL
 ) RETURNS TABLE (id bigint, distance double precision)
-LANGUAGE plpgsql STABLE PARALLEL SAFE AS $$
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     PERFORM solid._absent(pg_catalog.pg_typeof($1), 'similarity index', 'solid_create_index');
 END

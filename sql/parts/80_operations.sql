@@ -1,8 +1,15 @@
 CREATE VIEW solid._states AS
 SELECT relation, kind, name, prefix, clock_timestamp() - created_at AS age, rows_changed, drift,
-       CASE WHEN kind = 'index' AND 3 > (SELECT count(*) FROM pg_catalog.pg_trigger
-                                         WHERE tgrelid = relation AND tgname ^@ '_solid_pg_' AND tgenabled IN ('A', 'O'))
-                 THEN 'triggers missing or disabled'
+       -- ENABLE TRIGGER does not bring back ALWAYS, so it shows that writes may have been missed.
+       CASE WHEN kind = 'index' AND (
+                SELECT count(*) FILTER (WHERE tgrelid = relation) < 3 OR bool_or(tgenabled <> 'A')
+                FROM pg_catalog.pg_trigger
+                WHERE tgrelid = ANY ((relation || solid._partitions(relation))::oid[]) AND tgname ^@ '_solid_pg_'
+            ) THEN 'may have missed writes'
+            WHEN kind = 'index' AND EXISTS (
+                SELECT FROM pg_catalog.pg_inherits JOIN pg_catalog.pg_class ON oid = inhrelid
+                WHERE inhparent = relation AND NOT relispartition
+            ) THEN 'misses inheritance children'
             WHEN rows_changed > 0.2 * (settings -> 'table_rows')::bigint THEN 'stale'
             ELSE 'ok' END AS health
 FROM solid._visible, solid._changes(relation) counted,
@@ -21,12 +28,12 @@ FROM solid._visible, solid._changes(relation) counted,
          JOIN pg_catalog.pg_stats s ON (s.schemaname, s.tablename, s.attname) = (n.nspname, r.relname, t.attname),
          LATERAL (SELECT s.histogram_bounds::text::text[]) h(bounds)
      ) d(drift);
+COMMENT ON VIEW solid._states IS 'The state of each part, by its prefix.';
 
 CREATE VIEW solid.status AS
 SELECT relation, kind, NULLIF(name, '') AS name, age, rows_changed, drift, bytes AS index_bytes, health
 FROM solid._states LEFT JOIN (SELECT relation, 'index' AS kind, bytes FROM solid.indexes) i USING (relation, kind);
 COMMENT ON VIEW solid.status IS 'The age, rows changed since, drift and health of each model, network and index.';
-GRANT SELECT ON solid._states, solid.status TO PUBLIC;
 
 CREATE PROCEDURE @extschema@.solid_maintain(force boolean DEFAULT false) LANGUAGE plpython3u AS $$
 from solid_pg import plpython
