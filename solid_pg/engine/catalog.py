@@ -110,7 +110,7 @@ def public_schema(db: Backend) -> str:
 
 
 def any_prefix(db: Backend, relation: Relation) -> str | None:
-    """The prefix of one of a table's parts, or else of objects that a dump of the schema alone has left without one."""
+    """The prefix of one of a table's parts, or else of objects that a schema-only dump has left without one."""
     found: str | None = value(
         db,
         """SELECT COALESCE(

@@ -22,7 +22,9 @@ SELECT name, obj_description(objid, classid::regclass::name), CASE classid
         SELECT (evtevent, evtfoid::regproc, evtenabled, evttags)::text FROM pg_event_trigger WHERE oid = objid)
     WHEN 'pg_class'::regclass THEN (
         SELECT (pg_get_viewdef(c.oid), relacl, reloptions, relrowsecurity,
-                ARRAY(SELECT extcondition[array_position(extconfig, c.oid)] FROM pg_extension WHERE extname = 'solid_pg'),
+                ARRAY(SELECT extcondition[array_position(extconfig, c.oid)] FROM pg_extension
+                      WHERE extname = 'solid_pg'),
+                ARRAY(SELECT pg_get_triggerdef(oid) FROM pg_trigger WHERE tgrelid = c.oid ORDER BY 1),
                 ARRAY(SELECT pg_get_indexdef(indexrelid) FROM pg_index WHERE indrelid = c.oid ORDER BY 1),
                 ARRAY(SELECT (attname, format_type(atttypid, atttypmod), attnotnull, pg_get_expr(adbin, adrelid))
                       FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)

@@ -84,10 +84,8 @@ def test_a_renamed_type_and_a_wide_row_are_followed(db):
 
 
 def test_a_breaking_change_is_refused_with_the_way_out(db):
-    create(db, FIT, TRAIN, INDEX, FIT, INDEX, "CALL solid_maintain(true)")
-    db.execute("VACUUM pg_depend")
+    create(db, FIT, TRAIN, INDEX)
     with acting(db, "Owner"):
-        db.execute(INDEX)
         for change in ("size TYPE bigint", "id TYPE bigint", "photo TYPE vector"):
             assert "CALL solid_drop" in refusal(db, f"ALTER TABLE {TABLE} ALTER {change}", FeatureNotSupported)
         for sql in (f"ALTER TABLE {TABLE} DROP size", f"DROP TABLE {TABLE}"):
