@@ -183,7 +183,8 @@ def _sweep(db: Backend, tag: str, wait: bool) -> None:
     drop_private(db, SCHEMA, tag, live + [part["previous"] for part in parts if part["previous"]])
     for table in db.rows(
         """SELECT oid::regclass::text AS name FROM pg_class
-           WHERE relnamespace = 'solid'::regnamespace AND relkind = 'r' AND relname ^@ $1 AND NOT relname ^@ ANY ($2)""",
+           WHERE relnamespace = 'solid'::regnamespace AND relkind = 'r'
+             AND relname ^@ $1 AND NOT relname ^@ ANY ($2)""",
         tag,
         # The trigger solid._retire drops a side table that this transaction replaced.
         live + [part["previous"] for part in parts if part["previous"] and part["new"]],
