@@ -4,16 +4,19 @@ from collections.abc import Sequence
 from functools import partial
 
 from solid_pg.engine.catalog import SCHEMA
-from solid_pg.engine.database import SAFE_PATH, Backend, value
+from solid_pg.engine.database import SAFE_PATH, Backend, changed
 from solid_pg.engine.fills import number_lists
-from solid_pg.engine.functions import Functions
+from solid_pg.engine.functions import GUARD, Functions
 from solid_pg.engine.loaded import Loaded, load
 from solid_pg.engine.packing import operands
 from solid_pg.engine.quoting import ident, literal
 
 _BATCH_BYTES = 4_000_000
 _BATCH_ROWS = 4_000
-_PARALLEL_BYTES = 500_000
+_PARALLEL_ROWS = 5_000
+# Above what pgvector holds for a node, beside its vector, while it builds.
+_NODE_BYTES = 1_200
+_NO_SHARED_MEMORY = ("53100", "53200")
 
 
 def codes(loaded: Loaded, packed: Sequence[bytes]) -> list[str]:
@@ -76,22 +79,38 @@ class SideTable:
         """Index the codes, and let each role read those of the rows that it can read."""
         relation = self._loaded.relation
         db.rows(f"ALTER TABLE {self.name} ADD PRIMARY KEY ({self._key_list}), ENABLE ROW LEVEL SECURITY")
-        # PostgreSQL picks workers by a table's bytes, and codes take few bytes for the work that their graph needs.
-        if value(db, "SELECT pg_relation_size($1::regclass)", self.name) > _PARALLEL_BYTES:
-            workers = int(value(db, "SHOW max_parallel_maintenance_workers"))
-            db.rows(f"ALTER TABLE {self.name} SET (parallel_workers = {workers})")
-        db.rows(f"CREATE INDEX ON {self.name} USING hnsw (code {relation.vector_schema}.halfvec_l2_ops)")
-        db.rows(f"ALTER TABLE {self.name} RESET (parallel_workers)")
+        self._build_graph(db)
         db.rows(f"ANALYZE {self.name} ({self._key_list})")
         columns = ", ".join(f"t.{ident(column)}" for column in self._loaded.part.columns)
         db.rows(
-            f"""CREATE POLICY readers ON {self.name} FOR SELECT USING (
+            f"""CREATE POLICY {ident(GUARD)} ON {self.name} FOR SELECT USING (
                     (SELECT has_table_privilege({relation.regclass}, 'SELECT')
                             AND NOT row_security_active({relation.regclass}))
                     OR (SELECT num_nulls(ROW({columns})) = 0
                         FROM {self._table} t WHERE {self.joined(self.name, "t")}))"""
         )
         db.rows(f"GRANT SELECT ON {self.name} TO PUBLIC")
+
+    def _build_graph(self, db: Backend) -> None:
+        opclass = f"{self._loaded.relation.vector_schema}.halfvec_l2_ops"
+        [facts] = db.rows(
+            f"""SELECT count(*) AS codes, pg_size_bytes(current_setting('maintenance_work_mem')) AS allowed,
+                       current_setting('max_parallel_maintenance_workers')::integer AS workers FROM {self.name}"""
+        )
+        # A parallel build takes all of maintenance_work_mem at once, from shared memory.
+        memory = min(facts["allowed"], 2**24 + facts["codes"] * (2 * self._loaded.model.width + _NODE_BYTES))
+
+        def build(workers: int) -> None:
+            # PostgreSQL would pick workers by the table's bytes, and codes take few for the work of their graph.
+            db.rows(f"ALTER TABLE {self.name} SET (parallel_workers = {workers})")
+            with changed(db.rows, {"maintenance_work_mem": f"{memory // 1024}kB"}):
+                db.rows(f"CREATE INDEX ON {self.name} USING hnsw (code {opclass})")
+            db.rows(f"ALTER TABLE {self.name} RESET (parallel_workers)")
+
+        if facts["codes"] > _PARALLEL_ROWS:
+            with db.attempt(*_NO_SHARED_MEMORY):
+                return build(facts["workers"])
+        return build(0)
 
     def _records(self) -> str:
         return f"json_populate_recordset(NULL::{self.name}, $1::json)"
