@@ -92,6 +92,14 @@ def test_the_schema_alone_is_writable_and_takes_the_data_later(server, original,
         check_whole(db, original)
 
 
+def test_the_schema_alone_can_be_fitted_again(restore):
+    with restore("custom", "--schema-only", "--no-owner") as db:
+        db.execute(insert(1, 60))
+        equip(db)
+        check_follows_writes(db)
+        db.execute("DROP VIEW nearest; CALL solid_drop('items'); DROP TABLE items")
+
+
 def test_restore_over_a_database_that_has_changed_since(server, db):
     """Without partitions, whose primary keys pg_restore --clean cannot drop."""
     stock(db)

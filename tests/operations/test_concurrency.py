@@ -99,10 +99,9 @@ def test_searches_see_the_old_index_until_the_new_one_commits(fitted, builder):
     db = fitted
     db.execute(BUILD)
     old = neighbours(db)
-    refit = """CALL solid_fit('items', weights => '{"price": 9}')"""
-    with paused(db, builder, refit, "CREATE TRIGGER") as build:
+    with builder.transaction():
+        builder.execute("""CALL solid_fit('items', weights => '{"price": 9}')""")
         assert neighbours(db) == old
-    build.result()
     assert neighbours(db) == neighbours(builder) != old
     assert one(db, SIDE_TABLES) == 1
 
