@@ -68,3 +68,8 @@ def drop(db: Backend, relation: Relation) -> None:
             networks.drop(db, relation, part.name)
         else:
             catalog.remove(db, part, lambda: drop_public(db, relation, catalog.public_schema(db), distance_sql.PUBLIC))
+    # A dump of the schema alone leaves generated objects that the catalog does not know.
+    if orphan := catalog.any_prefix(db, relation):
+        names = (*distance_sql.PUBLIC, *networks.PUBLIC, *index.PUBLIC)
+        db.elevated(lambda: drop_public(db, relation, catalog.public_schema(db), names))
+        catalog.sweep(db, orphan, wait=True)

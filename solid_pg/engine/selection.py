@@ -40,7 +40,7 @@ def with_metric(db: Database, relation: Relation, column: Column, metric: object
         return Attribute(column, suitable[0])
     if metric in suitable:
         return Attribute(column, str(metric))
-    signature = f"({column.sql_type}, {column.sql_type})"
+    signature = f"({column.type_label}, {column.type_label})"
     hint = f"In metrics, give {''.join(f'{name}, ' for name in suitable)}an immutable function{signature} of your own."
     if isinstance(metric, str) and metric not in _BUILT_IN:
         with caller_path(db):
@@ -49,7 +49,7 @@ def with_metric(db: Database, relation: Relation, column: Column, metric: object
             if not found["immutable"]:
                 raise SolidError(f"function {metric}{signature} is not immutable", hint)
             return Attribute(column, found["name"], parallel=found["parallel"])
-    subject = f'column "{column.name}" of {relation.label}, of type {column.sql_type},'
+    subject = f'column "{column.name}" of {relation.label}, of type {column.type_label},'
     raise SolidError(f"{subject} has no metric" + ("" if metric is None else f' "{metric}"'), hint, WRONG_TYPE)
 
 
