@@ -179,7 +179,16 @@ def sweep(db: Backend, prefix: str, *, wait: bool = False) -> None:
 
 def _sweep(db: Backend, tag: str, wait: bool) -> None:
     parts = db.rows("SELECT prefix, previous, created_at >= now() AS new FROM solid._parts WHERE prefix ^@ $1", tag)
-    live = [part["prefix"] for part in parts]
+    # After a schema-only dump, overloads that users' views may need call functions that belong to no part.
+    called = db.rows(
+        f"""SELECT DISTINCT left(ours.proname, {len(new_prefix())}) AS prefix FROM pg_proc ours
+            JOIN pg_depend ON (classid, refclassid, refobjid) = (ours.tableoid, ours.tableoid, ours.oid)
+            JOIN pg_proc overload ON overload.oid = objid
+            WHERE ours.pronamespace = 'solid'::regnamespace AND ours.proname ^@ $1
+              AND overload.pronamespace <> ours.pronamespace AND overload.proowner = ours.proowner""",
+        tag,
+    )
+    live = [part["prefix"] for part in parts + called]
     drop_private(db, SCHEMA, tag, live + [part["previous"] for part in parts if part["previous"]])
     for table in db.rows(
         """SELECT oid::regclass::text AS name FROM pg_class
