@@ -100,10 +100,10 @@ class Formula:
             return self._scaled(p, weight, literal(weight))
         if self._by_vectors:
             row = np.concatenate(([1.0], np.nan_to_num(self._factor_matrix[:, p])))
-            evidence, mass = (
-                f"{self.vector_schema}.inner_product({name}, '[{','.join(f'{x:.9g}' for x in constants)}]')"
-                for name, constants in (("distances", row * weight), ("shared", row))
-            )
+            vector = f"'[{','.join(f'{x:.9g}' for x in row)}]'"
+            evidence, mass = (f"{self.vector_schema}.inner_product({x}, {vector})" for x in ("distances", "shared"))
+            # Weighted in double precision, so that an estimate without evidence is exactly 1.
+            evidence = times(evidence, weight)
         else:
             evidence = total([literal(weight), *(self._scaled(a, f * weight, ZERO) for a, f in factors)])
             mass = total([ONE, *(self._if_shared(a, literal(f), ZERO) for a, f in factors)])
