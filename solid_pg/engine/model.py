@@ -18,6 +18,8 @@ from solid_pg.methods.cordis import Floats
 from solid_pg.methods.factors import default_factors, paper_factors
 
 METHODS = ("default", "paper")
+# Keeps a fit under 300 MB however wide the rows are.
+_MOST_CELLS = 3_000_000
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,8 @@ def fit(
     sampler = Sampler(db, relation, settings["seed"])
     selection.measure_widths(sampler)
     customs = [i for i, attribute in enumerate(selection.attributes) if attribute.kind == "custom"]
-    sample = sampler.sample(selection.attributes, settings["sample_rows"], customs)
+    affordable = _MOST_CELLS // sum(attribute.width for attribute in selection.attributes)
+    sample = sampler.sample(selection.attributes, min(settings["sample_rows"], affordable), customs)
     kept = selection.screen(sample)
     present = np.column_stack([sample.present(position) for position in kept])
     survey = cordis_method.survey(

@@ -159,6 +159,22 @@ def test_the_scan_is_inlined_and_parallel(db, query):
     assert "_parse" not in plan
 
 
+@pytest.mark.parametrize(
+    "form",
+    [
+        "solid_dist(t, (SELECT q FROM items q WHERE id = 7)) FROM items t",
+        "solid_dist(t, q) FROM items t, (SELECT * FROM items WHERE id = 7) q",
+        "solid_dist(t, q.j) FROM items t, (SELECT to_jsonb(q) AS j FROM items q WHERE id = 7 OFFSET 0) q",
+        "solid_dist(t, (SELECT q FROM items q WHERE id = 7), '{}') FROM items t",
+    ],
+)
+def test_every_way_to_pass_the_query_gives_the_same_distances(db, form):
+    db.execute(f"{ITEMS}; UPDATE items SET price = NULL WHERE id % 3 = 0; CALL solid_fit('items')")
+    joined = "SELECT solid_dist(t, q) FROM items t, items q WHERE q.id = 7 ORDER BY t.id"
+    expected = [d for (d,) in db.execute(joined)]
+    assert [d for (d,) in db.execute(f"SELECT {form} ORDER BY t.id")] == pytest.approx(expected)
+
+
 def test_a_prepared_jsonb_query_is_parsed_once(db):
     db.execute(f"{ITEMS}; CALL solid_fit('items'); ANALYZE items")
     db.execute("PREPARE near(jsonb) AS SELECT id FROM items t ORDER BY solid_dist(t, $1) LIMIT 1")
