@@ -163,6 +163,8 @@ def ours(bench: Bench, X: Matrix, space: Space) -> Result:
     gain = database.seconds(lambda: connection.execute(scan), repeats=3) * result.points[0].speed
     allowed = bench.value("SELECT pg_size_bytes(current_setting('maintenance_work_mem'))") / 2**20 + 500
     print(target(f"recall against exact, {checked} queries", agreement, least=0.95))
+    thorough = overlap(bench.ask(knn(", candidates => 2000"), len(bench.truth)), bench.ask(knn(), len(bench.truth)))
+    print(target(f"recall against 2,000 candidates, {len(bench.truth)} queries", thorough, least=0.95))
     print(target("times faster than the solid_dist scan (target at a million rows)", gain, least=100))
     print(target("build memory, MB", peak / 2**20, most=allowed))
     result.insert = bench.insert("items", rows)
@@ -185,6 +187,8 @@ def report(solid: Result, others: list[Result]) -> None:
     for r in (solid, *others):
         for point in r.points:
             print(f"| {r.name} | {point.setting} | {point.recall:.3f} | {point.speed:.0f} |")
+    if not others:
+        return
 
     # Recall levels off, so the rival is credited with its fastest setting within 0.005 of its best.
     points = [point for other in others for point in other.points]
@@ -219,7 +223,7 @@ def main() -> None:
     parser.add_argument("--missing", type=float, default=0.3, help="share of cells to blank")
     parser.add_argument("--queries", type=int, default=200)
     parser.add_argument("--types", nargs="+", choices=("halfvec", "vector"), default=("halfvec", "vector"))
-    parser.add_argument("--imputers", nargs="+", choices=("mean", "regression"), default=("mean", "regression"))
+    parser.add_argument("--imputers", nargs="*", choices=("mean", "regression"), default=("mean", "regression"))
     parser.add_argument("--memory", default="2GB", help="maintenance_work_mem; the rival's graph should fit in it")
     parser.add_argument("--plot", type=Path, help="where to draw recall against speed, as .png or .svg")
     args = parser.parse_args()

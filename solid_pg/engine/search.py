@@ -26,6 +26,7 @@ from solid_pg.methods.factors import default_factors
 from solid_pg.methods.space import Matrix
 
 _UNDEFINED_TABLE = "42P01"
+_SMALL_GRAPH = 100_000
 _WIDEST_BEAM = 1_000
 _LONGEST_WALK = 20_000
 # How far the graph is walked for rows that pass a filter, per candidate, before those rows' codes are scanned.
@@ -208,12 +209,14 @@ class _Search:
 
     def _beams(self, count: int, batch: int) -> list[int]:
         """The values of `ef_search` to try before the codes are scanned."""
+        # A beam of one width misses more of the nearest codes in a larger graph: twice as wide for ten times the rows.
+        wanted = math.ceil(count * max(1.0, self._loaded.part.settings["table_rows"] / _SMALL_GRAPH) ** 0.3)
         if self._sql.iterative:
             # A walk's rows are all held at once.
             longest = max(_WIDEST_BEAM, min(_LONGEST_WALK, 8 * batch))
-            return [min(count, _WIDEST_BEAM)] if count <= longest else []
+            return [min(wanted, _WIDEST_BEAM)] if count <= longest else []
         # The walk ends with its beam, part of which goes to dead rows and to those that fail the filter.
-        beams = {min(times * count, _WIDEST_BEAM) for times in (1, 4, _WALK)}
+        beams = {min(times * wanted, _WIDEST_BEAM) for times in (1, 4, _WALK)}
         return sorted(beam for beam in beams if beam >= count)
 
     def _through_graph(self, count: int, beam: int) -> list[Row] | None:
