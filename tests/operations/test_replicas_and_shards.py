@@ -86,6 +86,8 @@ def foreign_scans(plan):
 
 
 def check_one_fit_ranks_on_the_shards(db):
+    if db.info.server_version < 170_000:
+        db.execute("SET enable_sort = off")  # As the manual says: this planner finds the local sort cheaper.
     stored = one(db, "SELECT quote_literal(to_jsonb(t)) FROM items t WHERE id = 7") + "::jsonb"
     for arguments in (QUERY, stored, QUERY + """, weights => '{"photo": 3}'"""):
         query = f"SELECT id, solid_dist(t, {arguments}) FROM $table t ORDER BY 2 LIMIT 5"
