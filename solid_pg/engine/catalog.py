@@ -9,12 +9,11 @@ from solid_pg.engine.attributes import Attribute
 from solid_pg.engine.database import Backend, value
 from solid_pg.engine.functions import TAG_LENGTH, Functions, drop_private, new_prefix
 from solid_pg.engine.relation import Relation
-from solid_pg.errors import NOT_READY, SolidError
+from solid_pg.errors import LOCK_NOT_AVAILABLE, NOT_READY, SolidError
 
 SCHEMA = "solid"
 FORMAT = 1
 _LOCK_CLASS = 0x536F6C69
-_LOCK_NOT_AVAILABLE = "55P03"
 _ATTRIBUTE_FIELDS = [f.name for f in fields(Attribute) if f.name != "column"]
 
 _ABSENT = {
@@ -198,6 +197,6 @@ def _sweep(db: Backend, tag: str, wait: bool) -> None:
         # The trigger solid._retire drops a side table that this transaction replaced.
         live + [part["previous"] for part in parts if part["previous"] and part["new"]],
     ):
-        with db.attempt(*(() if wait else (_LOCK_NOT_AVAILABLE,))):
+        with db.attempt(*(() if wait else (LOCK_NOT_AVAILABLE,))):
             db.rows(f"LOCK TABLE {table['name']} {'' if wait else 'NOWAIT'}")
             db.rows(f"DROP TABLE {table['name']}")

@@ -4,8 +4,8 @@ from solid_pg.engine.database import Backend, changed, value
 from solid_pg.engine.quoting import literal
 from solid_pg.engine.relation import Relation
 from solid_pg.engine.side_table import SideTable
+from solid_pg.errors import LOCK_NOT_AVAILABLE
 
-_LOCK_NOT_AVAILABLE = "55P03"
 _FEW_ROWS = 200
 _MOST_ROUNDS = 5
 _FIRST_WAIT_MS = 200
@@ -51,7 +51,7 @@ class CatchUp:
         if value(db, "SHOW lock_timeout") != "0":
             db.rows(lock)
             return True
-        with db.attempt(_LOCK_NOT_AVAILABLE):
+        with db.attempt(LOCK_NOT_AVAILABLE):
             with changed(db.rows, {"lock_timeout": str(wait_ms)}):
                 db.rows(lock)
             return True

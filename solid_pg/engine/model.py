@@ -38,7 +38,7 @@ class Model:
         return (paper_factors if self.paper else default_factors)(self.correlations, self.settings["threshold"])
 
 
-def by_column(name: str, given: object) -> Mapping[str, object]:
+def _by_column(name: str, given: object) -> Mapping[str, object]:
     if given is not None and not isinstance(given, Mapping):
         raise SolidError(f"{name} must be a JSON object", 'Key it by column name, as in {"photo": ...}.')
     return given or {}
@@ -71,7 +71,7 @@ def fit(
     }
     if not 0 <= settings["threshold"] <= 1:
         raise SolidError(f"threshold is {threshold}, but must be from 0 to 1", "It is the least correlation to use.")
-    selection = Selection(db, relation, columns, by_column("metrics", metrics), by_column("weights", weights))
+    selection = Selection(db, relation, columns, _by_column("metrics", metrics), _by_column("weights", weights))
     sampler = Sampler(db, relation, settings["seed"])
     selection.measure_widths(sampler)
     customs = [i for i, attribute in enumerate(selection.attributes) if attribute.kind == "custom"]

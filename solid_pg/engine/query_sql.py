@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from solid_pg.engine import limits
-from solid_pg.engine.attributes import FLOOR, INFINITY, Attribute, Comparison, Operand
+from solid_pg.engine.attributes import FLOOR, INFINITY, INTEGERS, Attribute, Comparison, Operand
 from solid_pg.engine.database import SAFE_PATH
 from solid_pg.engine.functions import Functions
 from solid_pg.engine.quoting import array, literal, text_array
@@ -22,7 +22,7 @@ def _field(attribute: Attribute) -> tuple[str, str]:
     column = attribute.column
     if attribute.kind == "array" and column.type_name != "_float4":
         return "double precision[]", "_float8"
-    if attribute.kind == "scalar" and column.type_name in ("int2", "int4", "int8"):
+    if attribute.kind == "scalar" and column.type_name in INTEGERS:
         return "double precision", "float8"
     return column.sql_type, column.type_name
 
