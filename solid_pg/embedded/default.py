@@ -1,10 +1,18 @@
 """The server that the command uses when it is given no other."""
 
+import os
+
 from solid_pg.embedded import runtime, system
 from solid_pg.embedded.server import Server
 
 DATABASE = "solid"
-_SETTINGS = {"shared_buffers": "512MB", "maintenance_work_mem": "512MB", "max_wal_size": "4GB"}
+_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+_SETTINGS = {
+    "shared_buffers": "512MB",
+    # An index's build takes only what its graph needs, and slows tenfold where that does not fit.
+    "maintenance_work_mem": f"{_MEMORY // 4 // 2**20}MB",
+    "max_wal_size": "4GB",
+}
 
 
 def server() -> Server:
