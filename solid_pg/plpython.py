@@ -139,14 +139,13 @@ def _network(db: PlpyDatabase, oid: int, name: str, layout: str) -> Any:
 @_entry
 def embed(db: PlpyDatabase, oid: int, name: str, layout: str, packed: bytes) -> list[float]:
     loaded = _network(db, oid, name, layout)
-    coordinates = loaded.coordinates
-    return loaded.model.embed(coordinates.matrix(coordinates.packing.unpack([packed])))[0].tolist()  # type: ignore[no-any-return]
+    return list(loaded.model.embed(loaded.coordinates.read([packed]))[0].tolist())
 
 
 @_entry
 def impute(db: PlpyDatabase, oid: int, name: str, layout: str, packed: bytes) -> str:
     loaded = _network(db, oid, name, layout)
-    fills = _engine("fills").fills(loaded.coordinates, loaded.model, loaded.coordinates.packing.unpack([packed]))
+    fills = loaded.coordinates.fills(loaded.model, [packed])
     return json.dumps({loaded.part.columns[position]: values[0] for position, _, values in fills})
 
 

@@ -8,32 +8,27 @@ from typing import Any
 import numpy as np
 
 from solid_pg.engine.database import Backend, caller_path, changed, value
-from solid_pg.engine.fills import fills, merged, number_lists
 from solid_pg.engine.loaded import Loaded, load
 from solid_pg.engine.networks import DEFAULT_NAME
-from solid_pg.engine.packing import operands
+from solid_pg.engine.numerals import number_lists
 from solid_pg.engine.quoting import body, ident, literal
 from solid_pg.engine.relation import Relation, primary_key, unused
 from solid_pg.errors import SolidError
-
-_BATCH_BYTES = 2_000_000
-_BATCH_ROWS = 4_000
 
 
 def embedded(loaded: Loaded, packed: Sequence[bytes]) -> list[str]:
     """Two JSON arrays: the rows' embeddings, and the share of attributes that each lacks."""
     coordinates = loaded.coordinates
-    matrix = coordinates.matrix(coordinates.packing.unpack(packed))
+    matrix = coordinates.read(packed)
     missing = np.logical_and.reduceat(np.isnan(matrix), coordinates.space.starts, axis=1).mean(axis=1)
     return [json.dumps(number_lists(loaded.model.embed(matrix))), json.dumps(missing.round(4).tolist())]
 
 
 def imputed(loaded: Loaded, packed: Sequence[bytes]) -> list[str]:
     """A JSON array for each attribute: the rows' fills, null where none is needed."""
-    records = loaded.coordinates.packing.unpack(packed)
     columns = ["[]"] * len(loaded.part.columns)
-    for position, rows, values in fills(loaded.coordinates, loaded.model, records):
-        column: Any = np.full(len(records), None)
+    for position, rows, values in loaded.coordinates.fills(loaded.model, packed):
+        column: Any = np.full(len(packed), None)
         column[rows] = values
         columns[position] = json.dumps(column.tolist())
     return columns
@@ -54,7 +49,7 @@ def _write(
     a waiting row's fields and `u.f0`, `u.f1`... are Python's answers for it.
     """
     relation, packing = loaded.relation, loaded.coordinates.packing
-    size = max(1, min(_BATCH_ROWS, _BATCH_BYTES // packing.dtype.itemsize))
+    size = loaded.coordinates.batch_rows
     call = ", ".join([relation.regclass, *map(literal, (loaded.part.name, loaded.part.settings["layout"], job))])
     lists = "".join(f", pg_catalog.json_array_elements_text(answers[{i + 1}]::pg_catalog.json)" for i in range(answers))
     names = [f"k{i}" for i in range(len(kept))] + [f"f{i}" for i in range(answers)]
@@ -71,7 +66,7 @@ DECLARE
     done bigint := 0;
     reported timestamp with time zone := pg_catalog.clock_timestamp();
 BEGIN
-    FOR r IN SELECT ROW({", ".join(kept)})::{target} AS kept, {packing.sql(operands(packing.attributes, "t"))} AS packed
+    FOR r IN SELECT ROW({", ".join(kept)})::{target} AS kept, {packing.row_sql("t")} AS packed
              FROM {relation.sql} t LOOP
         waiting := pg_catalog.array_append(waiting, r.kept);
         packed := pg_catalog.array_append(packed, r.packed);
@@ -115,13 +110,13 @@ def embed_table(
 
 def impute_table(db: Backend, relation: Relation, target: str | None, name: str | None) -> None:
     loaded, table = _open(db, relation, name), _target(db, target)
-    attributes = loaded.coordinates.packing.attributes
+    attributes = loaded.coordinates.packing.coded
     kept = [f"t.{ident(column.name)}" for column in relation.columns]
     results = [f"u.k{i}" for i in range(len(kept))]
     names = [column.name for column in relation.columns]
-    for position, attribute in enumerate(attributes):
+    for position, attribute in attributes.items():
         place = names.index(attribute.name)
-        results[place] = merged(attribute, results[place], f"u.f{position}")
+        results[place] = attribute.merged(results[place], f"u.f{position}")
     with caller_path(db), changed(db.rows, {"extra_float_digits": "1"}):
         db.rows(f"CREATE TABLE {table} AS SELECT * FROM {relation.sql} WITH NO DATA")
         _write(db, loaded, table, "impute", kept, results, len(attributes))

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from solid_pg.engine.attributes import Attribute
+from solid_pg.engine import kinds
 from solid_pg.engine.database import Backend, value
 from solid_pg.engine.functions import TAG_LENGTH, Functions, drop_private, new_prefix
+from solid_pg.engine.kinds.base import Attribute
 from solid_pg.engine.relation import Relation
 from solid_pg.errors import LOCK_NOT_AVAILABLE, NOT_READY, SolidError
 
@@ -40,7 +41,7 @@ class Part:
         """Every use of a part starts here, so this is where another format is refused. Dropping needs none."""
         check_format(self.format)
         return [
-            Attribute(relation.column(name), **{key: description[key] for key in _ATTRIBUTE_FIELDS})
+            kinds.attribute(relation.column(name), **{key: description[key] for key in _ATTRIBUTE_FIELDS})
             for name, description in zip(self.columns, self.descriptions, strict=False)
         ]
 

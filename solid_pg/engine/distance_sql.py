@@ -8,19 +8,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from solid_pg.engine import formulas, limits
-from solid_pg.engine.attributes import FLOOR, Operand
 from solid_pg.engine.database import SAFE_PATH
 from solid_pg.engine.formulas import BELOW, PLUS, TIMES, ZERO, Formula, total
-from solid_pg.engine.functions import Functions
+from solid_pg.engine.functions import Functions, metric_helper
+from solid_pg.engine.kinds.base import FLOOR, Operand
+from solid_pg.engine.kinds.vector import Vector
 from solid_pg.engine.model import Model
 from solid_pg.engine.packing import operands
-from solid_pg.engine.query_sql import (
-    JsonQuery,
-    comparisons,
-    write_array_metric,
-    write_custom_metric,
-    write_weights,
-)
+from solid_pg.engine.query_sql import JsonQuery, write_weights
 from solid_pg.engine.quoting import array, literal
 
 PUBLIC = ("solid_dist", "solid_explain")
@@ -49,7 +44,7 @@ class DistanceSql:
         self._model = model
         self._attributes = model.attributes
         self._table = functions.relation.sql
-        self._comparisons = comparisons(functions, model.attributes)
+        self._helpers = [functions.private(metric_helper(i)) for i in range(len(model.attributes))]
         whole = 1.0 if model.paper else sum(attribute.weight for attribute in model.attributes)
         self._weights = [attribute.weight / whole for attribute in model.attributes]
         self._as_array = len(model.attributes) > _MOST_ARGUMENTS
@@ -58,11 +53,9 @@ class DistanceSql:
     def write(self) -> None:
         functions = self._functions
         functions.guard(attribute.name for attribute in self._attributes)
-        for position, comparison in enumerate(self._comparisons):
-            if comparison.attribute.kind == "custom":
-                write_custom_metric(functions, position, comparison.attribute)
-            elif comparison.needs_helper:
-                write_array_metric(functions, position, comparison)
+        for position, attribute in enumerate(self._attributes):
+            if attribute.needs_helper:
+                attribute.write_helper(functions, metric_helper(position))
         query = JsonQuery(functions, self._attributes)
         weights = write_weights(functions, self._attributes, query.names, normalise=not self._model.paper)
         self._write_combiners()
@@ -142,10 +135,10 @@ END""",
         )
 
     def _metrics(self, t: Operands, q: Operands) -> list[str]:
-        return [comparison.metric(x, y) for comparison, x, y in zip(self._comparisons, t, q, strict=True)]
+        return [a.distance(t[i], q[i], self._helpers[i]) for i, a in enumerate(self._attributes)]
 
     def _has(self, row: Operands) -> list[str]:
-        return [comparison.present(x) for comparison, x in zip(self._comparisons, row, strict=True)]
+        return [a.has(row[i], self._helpers[i]) for i, a in enumerate(self._attributes)]
 
     def _same_gaps(self, t: Operands, q: Operands) -> str:
         """Whether the rows lack the same attributes; may be false too if they differ in a value.
@@ -153,10 +146,11 @@ END""",
         It stops at the first difference, and tests for NULL before anything that would fetch a vector.
         """
         cheap, costly = [], []
-        for comparison, x, y in zip(self._comparisons, t, q, strict=True):
-            t_has, q_has = comparison.present(x), comparison.present(y)
-            if comparison.attribute.can_be_nan:
-                equal = f"{comparison.metric(x, y)} <= {literal(FLOOR)}"
+        for a, metric, t_has, q_has in zip(
+            self._attributes, self._metrics(t, q), self._has(t), self._has(q), strict=True
+        ):
+            if a.can_be_nan:
+                equal = f"{metric} <= {literal(FLOOR)}"
                 costly.append(f"CASE WHEN {equal} THEN true ELSE NOT ({t_has} OR {q_has}) END")
             else:
                 cheap.append(f"{t_has} = {q_has}")
@@ -191,7 +185,7 @@ END""",
             "cap",
             [f"d {_FLOAT}[]"],
             f"{_FLOAT}[]",
-            array(comparison.capped(f"d[{i + 1}]") for i, comparison in enumerate(self._comparisons)),
+            array(attribute.capped(f"d[{i + 1}]") for i, attribute in enumerate(self._attributes)),
         )
         uncapped = "".join(f" {name} := capped[{i + 1}];" for i, name in enumerate(names))
         smallest_cap = literal(min(attribute.largest for attribute in self._attributes))
@@ -220,7 +214,7 @@ END""",
     def _on_shards(self, t: Operands, q: Operands, add_up: Callable[[Formula], str]) -> str:
         """The whole formula in one expression, since a shard does not have our functions."""
         metrics = self._metrics(t, q)
-        capped = [comparison.capped(metric) for comparison, metric in zip(self._comparisons, metrics, strict=True)]
+        capped = [attribute.capped(metric) for attribute, metric in zip(self._attributes, metrics, strict=True)]
         distance = _flushed(add_up(Formula(self._model, capped, (self._has(t), self._has(q)))))
         if self._model.paper:
             return distance
@@ -237,7 +231,7 @@ END""",
         if self._functions.relation.sharded:
             return self._on_shards(t, q, lambda formula: formula.distance(self._weights))
         combined = f"{self._functions.private('combine')}({self._arguments(t, q)})"
-        if self._as_array or self._wide or any(comparison.needs_helper for comparison in self._comparisons):
+        if self._as_array or self._wide or any(attribute.needs_helper for attribute in self._attributes):
             return combined
         # Constants that sum to less than 1 cannot overflow. A sum that is NULL, NaN or huge goes to the combiner.
         constants = [
@@ -248,7 +242,7 @@ END""",
         terms = (formulas.times(metric, c / unit) for metric, c in zip(self._metrics(t, q), constants, strict=True))
         complete = _flushed(f"(NULLIF(LEAST({total(terms)}, {huge}), {huge}) * {literal(unit)})")
         # Testing the query too pays only where it saves measuring vectors twice.
-        tested = (t, q) if any(attribute.kind == "vector" for attribute in self._attributes) else (t,)
+        tested = (t, q) if any(isinstance(attribute, Vector) for attribute in self._attributes) else (t,)
         whole = " AND ".join(f"num_nulls({', '.join(x.sql for x in row)}) = 0" for row in tested)
         return f"COALESCE(CASE WHEN {whole} THEN {complete} END, {combined})"
 

@@ -8,9 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from solid_pg.engine import catalog, limits, model
-from solid_pg.engine.coordinates import Coordinates, profile
+from solid_pg.engine.coordinates import Coordinates
 from solid_pg.engine.database import Backend
-from solid_pg.engine.packing import NO_CATEGORY
 from solid_pg.engine.relation import Relation
 from solid_pg.engine.sampling import Sample, Sampler
 from solid_pg.engine.scoring import Scorer
@@ -44,8 +43,7 @@ def evaluate(
     attributes = (
         catalog.require(db, relation, "model").attributes(relation) if readable else model.fit(db, relation).attributes
     )
-    textual = [i for i, attribute in enumerate(attributes) if attribute.kind in ("category", "custom")]
-    sample = _fullest(Sampler(db, relation, seed).sample(attributes, 4 * count, textual), count, k)
+    sample = _fullest(Sampler(db, relation, seed).sample(attributes, 4 * count), count, k)
     rows, everything = len(sample.records), range(len(attributes))
     if rows < k + 2:
         raise SolidError(f"{relation.label} has too few rows to find {k} neighbours", "Lower k.", BAD_DATA)
@@ -66,7 +64,7 @@ def evaluate(
     complete = metrics / [attribute.scale for attribute in attributes]
     shared = np.where(kept[queries, None] & kept, complete, np.nan)
     found = {"solid_dist": estimate_distances(shared, factors)}
-    if len(sample.packing.customs) < len(attributes):
+    if sample.packing.coded:
         found["solid_knn"] = _indexed(
             db, sample, kept, queries, np.where(np.isnan(shared), np.nan, metrics), factors, seed
         )
@@ -93,12 +91,10 @@ def _indexed(
     seed: int,
 ) -> cordis.Floats:
     packing, records = sample.packing, sample.records.copy()
-    coordinates = Coordinates(db, packing, [profile(sample, position) for position in range(kept.shape[1])])
+    coordinates = Coordinates(db, packing, [sample.profile(position) for position in range(kept.shape[1])])
+    for position, attribute in packing.coded.items():
+        packing.cells(records, position)[~kept[:, position]] = attribute.absent
     matrix = coordinates.matrix(records)
-    for position, block in coordinates.blocks.items():
-        matrix[~kept[:, position], block] = np.nan
-    if packing.categories:
-        packing.cells(records, "categories")[~kept[:, packing.categories]] = NO_CATEGORY
     tuned = coder.tune(matrix, coordinates.space, table_rows=len(matrix), seed=seed, tick=db.tick)
     result = np.empty(metrics.shape)
     for place, query in enumerate(queries):

@@ -22,6 +22,11 @@ def new_prefix(sibling: str | None = None) -> str:
     return f"{tag}_{secrets.token_hex(4)}"
 
 
+def metric_helper(position: int) -> str:
+    """The private function that measures an attribute which no built-in expression can."""
+    return f"metric{position}"
+
+
 @dataclass(frozen=True)
 class Functions:
     """Writes the functions of one model, network or index.

@@ -8,16 +8,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from solid_pg.engine import catalog, limits
-from solid_pg.engine.attributes import Attribute, Operand
 from solid_pg.engine.catalog import Part
 from solid_pg.engine.catch_up import CatchUp
-from solid_pg.engine.coordinates import Coordinates, layout, profile, training_sample
+from solid_pg.engine.coordinates import Coordinates
 from solid_pg.engine.database import Backend, value
-from solid_pg.engine.functions import Functions, drop_public
+from solid_pg.engine.functions import Functions, drop_public, metric_helper
+from solid_pg.engine.kinds.base import Attribute, Coded, Operand
 from solid_pg.engine.loaded import Loaded, open_part
 from solid_pg.engine.networks import TRAINING_ROWS
-from solid_pg.engine.packing import as_text, operands
-from solid_pg.engine.query_sql import JsonQuery, write_custom_metric, write_weights
+from solid_pg.engine.packing import layout, operands
+from solid_pg.engine.query_sql import JsonQuery, write_weights
 from solid_pg.engine.quoting import array, ident, literal
 from solid_pg.engine.relation import Key, Relation, primary_key, unused
 from solid_pg.engine.sampling import Sampler
@@ -49,7 +49,7 @@ def _indexable(db: Backend, relation: Relation, attributes: Sequence[Attribute])
     for attribute in attributes:
         if attribute.column.virtual:
             raise SolidError(f'column "{attribute.name}" of {label} is virtual', "Make it STORED.", UNSUPPORTED)
-    if all(attribute.kind == "custom" for attribute in attributes):
+    if not any(isinstance(attribute, Coded) for attribute in attributes):
         raise SolidError(f"every attribute of {label} has a custom metric", "Search with solid_dist.", UNSUPPORTED)
     require_all_rows(relation)
     if value(db, "SHOW transaction_isolation") not in ("read committed", "read uncommitted"):
@@ -79,8 +79,8 @@ def create(db: Backend, relation: Relation, sample_rows: int | None = None, seed
         raise SolidError("an index needs the default method", f"Run {relation.call('solid_fit')} first.", NOT_READY)
     attributes = fitted.attributes(relation)
     _indexable(db, relation, attributes)
-    sample = training_sample(Sampler(db, relation, settings["seed"]), attributes, settings["sample_rows"])
-    profiles = [profile(sample, position) for position in range(len(attributes))]
+    sample = Sampler(db, relation, settings["seed"]).training_sample(attributes, settings["sample_rows"])
+    profiles = [sample.profile(position) for position in range(len(attributes))]
     coordinates = Coordinates(db, sample.packing, profiles)
     matrix = coordinates.matrix(sample.records)
     settings |= {"rows_used": len(matrix), "table_rows": sample.table_rows, "profiles": profiles}
@@ -127,13 +127,13 @@ def _write_functions(functions: Functions, loaded: Loaded) -> None:
     attributes = loaded.coordinates.packing.attributes
     functions.guard(loaded.part.columns)
     for position in loaded.coordinates.packing.customs:
-        write_custom_metric(functions, position, attributes[position])
+        attributes[position].write_helper(functions, metric_helper(position))
     query = JsonQuery(functions, attributes)
     write_weights(functions, attributes, query.names, normalise=True)
     packing = loaded.coordinates.packing
 
     def write_readers(q_type: str, values: Sequence[Operand]) -> None:
-        texts = f"{array(as_text(values[position]) for position in packing.customs)}::text[]"
+        texts = f"{array(values[position].text for position in packing.customs)}::text[]"
         functions.sql("pack", [f"q {q_type}"], "bytea", packing.sql(values), "STABLE")
         functions.sql("texts", [f"q {q_type}"], "text[]", texts, "STABLE")
 

@@ -1,13 +1,14 @@
 """Networks and indexes in a backend's memory, checked against the catalog and the caller's rights on each use."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from solid_pg.engine import catalog
 from solid_pg.engine.catalog import Part
 from solid_pg.engine.coordinates import Coordinates
-from solid_pg.engine.database import SAFE_PATH, Backend, changed
+from solid_pg.engine.database import SAFE_PATH, Backend, T, changed
 from solid_pg.engine.packing import Packing
 from solid_pg.engine.relation import Key, Relation, describe, primary_key
 from solid_pg.errors import NOT_ALLOWED, SERIALIZATION, SolidError
@@ -29,15 +30,21 @@ class Loaded:
     model: Any
     """A Network, or an index's Coder."""
     key: Key | None
-    derived: dict[str, Any] = field(default_factory=dict)
-    """What its users work out once from the above."""
+    _derived: dict[object, Any] = field(default_factory=dict)
+
+    def derived(self, work: Callable[..., T], *arguments: object) -> T:
+        """`work(self, *arguments)`, done once for as long as the part stays loaded."""
+        if work not in self._derived:
+            self._derived[work] = work(self, *arguments)
+        result: T = self._derived[work]
+        return result
 
 
 _loaded: OrderedDict[str, Loaded] = OrderedDict()
 
 
 def open_part(db: Backend, relation: Relation, part: Part) -> Loaded:
-    packing = Packing(part.attributes(relation), relation.vector_schema)
+    packing = Packing(part.attributes(relation))
     coordinates = Coordinates(db, packing, part.settings["profiles"])
     return Loaded(relation, part, coordinates, storage.loads(part.payload or b""), primary_key(db, relation))
 

@@ -1,14 +1,15 @@
 """Fitting a similarity model: scales, CorDiS correlations and compatibility factors."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from solid_pg.engine import limits
-from solid_pg.engine.attributes import Attribute
-from solid_pg.engine.database import Database, caller_path, value
+from solid_pg.engine.database import Database
+from solid_pg.engine.kinds.base import Attribute
+from solid_pg.engine.kinds.custom import Custom
 from solid_pg.engine.relation import Relation
 from solid_pg.engine.sampling import Sample, Sampler
 from solid_pg.engine.selection import Selection
@@ -74,9 +75,8 @@ def fit(
     selection = Selection(db, relation, columns, _by_column("metrics", metrics), _by_column("weights", weights))
     sampler = Sampler(db, relation, settings["seed"])
     selection.measure_widths(sampler)
-    customs = [i for i, attribute in enumerate(selection.attributes) if attribute.kind == "custom"]
     affordable = _MOST_CELLS // sum(attribute.width for attribute in selection.attributes)
-    sample = sampler.sample(selection.attributes, min(settings["sample_rows"], affordable), customs)
+    sample = sampler.sample(selection.attributes, min(settings["sample_rows"], affordable), labels=False)
     kept = selection.screen(sample)
     present = np.column_stack([sample.present(position) for position in kept])
     survey = cordis_method.survey(
@@ -88,27 +88,10 @@ def fit(
         seed=settings["seed"],
     )
     scales = survey.diameters if paper else survey.scales
-    attributes = [measured(sample, position, scale) for position, scale in zip(kept, scales, strict=True)]
+    attributes = [sample.measured(position, scale) for position, scale in zip(kept, scales, strict=True)]
     db.notice(selection.report())
     settings |= {"rows_used": len(sample.records), "table_rows": sample.table_rows}
     return Model(attributes, survey.correlations, settings)
-
-
-def measured(sample: Sample, position: int, scale: float) -> Attribute:
-    """A sampled attribute with its scale, and what else the sample shows of it."""
-    attribute = replace(
-        sample.packing.attributes[position],
-        scale=float(np.clip(scale, *limits.SCALES)) if scale > 0 else 1.0,
-        present=float(sample.present(position)[: sample.fair_rows].mean()),
-    )
-    if attribute.kind in ("category", "custom"):
-        return attribute
-    values = sample.packing.values(sample.records, position)
-    if attribute.kind == "scalar":
-        return replace(attribute, centre=float(np.nanmedian(values)))
-    magnitude = np.nanmax(np.abs(values))
-    offset = attribute.kind == "array" and attribute.metric != "cosine" and magnitude > 100 * scale
-    return replace(attribute, extreme=bool(offset or not 1e-15 < magnitude < 1e15))
 
 
 def matrices(db: Database, sample: Sample, positions: Sequence[int], custom_rows: int = 250) -> Iterator[Floats]:
@@ -116,26 +99,7 @@ def matrices(db: Database, sample: Sample, positions: Sequence[int], custom_rows
     for position in positions:
         attribute = sample.packing.attributes[position]
         db.tick(f"measuring {attribute.name}")
-        if attribute.kind == "custom":
-            yield _custom_matrix(db, attribute, sample.texts[position], custom_rows)
+        if isinstance(attribute, Custom):
+            yield attribute.distance_matrix(db, sample.texts[position], custom_rows)
         else:
             yield cordis_method.distance_matrix(sample.packing.values(sample.records, position), attribute.metric)
-
-
-def _custom_matrix(db: Database, attribute: Attribute, texts: Sequence[str | None], most: int) -> Floats:
-    """The user's metric between the first `most` rows that have the attribute; NaN for all other pairs."""
-    rows = np.flatnonzero([text is not None for text in texts])[:most]
-    with caller_path(db):
-        distances = value(
-            db,
-            f"""WITH v AS MATERIALIZED (SELECT x::{attribute.column.sql_type} AS x, i
-                                        FROM pg_catalog.unnest($1::pg_catalog.text[]) WITH ORDINALITY u(x, i))
-                SELECT ARRAY(SELECT {attribute.metric}(a.x, b.x)::double precision
-                             FROM v a JOIN v b ON a.i OPERATOR(pg_catalog.<) b.i ORDER BY a.i, b.i)""",
-            [texts[row] for row in rows],
-        )
-    measured = np.abs(np.array(distances, dtype=np.float64))
-    first, second = (rows[side] for side in np.triu_indices(len(rows), 1))
-    matrix = np.full((len(texts), len(texts)), np.nan)
-    matrix[first, second] = matrix[second, first] = np.where(np.isfinite(measured), measured, np.nan)
-    return matrix

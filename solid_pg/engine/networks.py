@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 
 from solid_pg.engine import catalog, limits, model
-from solid_pg.engine.attributes import Attribute
 from solid_pg.engine.catalog import Part
-from solid_pg.engine.coordinates import Coordinates, layout, profile, training_sample
+from solid_pg.engine.coordinates import Coordinates
 from solid_pg.engine.database import Backend
-from solid_pg.engine.fills import lossy, merged
 from solid_pg.engine.functions import Functions, drop_public
-from solid_pg.engine.packing import Packing, operands
+from solid_pg.engine.kinds.base import Attribute, Coded
+from solid_pg.engine.packing import Packing, layout, operands
 from solid_pg.engine.quoting import literal
 from solid_pg.engine.relation import Relation
 from solid_pg.engine.sampling import Sample, Sampler
@@ -33,7 +32,7 @@ def _selection(db: Backend, relation: Relation, columns: Sequence[str] | None) -
     names = list(fitted) if columns is None and fitted else columns
     if names is None:
         return Selection(db, relation, None, {}, {})
-    customs = [name for name in names if name in fitted and fitted[name].kind == "custom"]
+    customs = [name for name in names if name in fitted and not isinstance(fitted[name], Coded)]
     if customs:
         db.notice(f"{relation.label}: leaving out {', '.join(customs)} (a custom metric has no coordinates)")
         if len(customs) == len(names):
@@ -45,7 +44,7 @@ def _selection(db: Backend, relation: Relation, columns: Sequence[str] | None) -
 def _scaled(db: Backend, sample: Sample, position: int) -> Attribute:
     db.tick(f"measuring {sample.packing.attributes[position].name}")
     values = sample.packing.values(sample.records[np.flatnonzero(sample.present(position))[:2_000]], position)
-    return model.measured(sample, position, mean_distance(values, sample.packing.attributes[position].metric))
+    return sample.measured(position, mean_distance(values, sample.packing.attributes[position].metric))
 
 
 def train(
@@ -73,12 +72,12 @@ def train(
     selection = _selection(db, relation, columns)
     sampler = Sampler(db, relation, settings["seed"])
     selection.measure_widths(sampler)
-    sample = training_sample(sampler, selection.attributes, settings["sample_rows"])
+    sample = sampler.training_sample(selection.attributes, settings["sample_rows"])
     kept = selection.screen(sample)
     db.notice(selection.report())
     attributes = [_scaled(db, sample, position) for position in kept]
-    profiles = [profile(sample, position) for position in kept]
-    coordinates = Coordinates(db, Packing(attributes, relation.vector_schema), profiles)
+    profiles = [sample.profile(position) for position in kept]
+    coordinates = Coordinates(db, Packing(attributes), profiles)
     matrix = coordinates.matrix(coordinates.packing.taken(sample.packing, sample.records, kept))
     settings |= {"rows_used": len(matrix), "table_rows": sample.table_rows, "profiles": profiles}
     del sample
@@ -109,7 +108,7 @@ def store(
 
     def write() -> None:
         functions.guard(part.columns)
-        packed = Packing(attributes, relation.vector_schema).sql(operands(attributes, "(t)"))
+        packed = Packing(attributes).row_sql("(t)")
         functions.sql("pack", [f"t {relation.sql}"], "bytea", packed, "STABLE PARALLEL SAFE")
         _write_merge(functions, name, attributes)
         write_overloads(db, relation)
@@ -126,9 +125,9 @@ def _write_merge(functions: Functions, name: str, attributes: Sequence[Attribute
     """
     changes = "".join(
         f" || jsonb_strip_nulls(jsonb_build_object(u.columns[{i}], CASE WHEN $2 ? u.columns[{i}] "
-        f"THEN ({merged(attribute, given.sql, f'$2 ->> u.columns[{i}]')})::text END))"
+        f"THEN ({attribute.merged(given.sql, f'$2 ->> u.columns[{i}]')})::text END))"
         for i, (attribute, given) in enumerate(zip(attributes, operands(attributes, "($1)"), strict=True), 1)
-        if lossy(attribute)
+        if isinstance(attribute, Coded) and attribute.lossy
     )
     part = f"u.relation = {functions.relation.regclass} AND u.kind = 'network' AND u.name = {literal(name)}"
     result, labels = "fills", "STABLE"

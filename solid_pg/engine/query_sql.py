@@ -1,11 +1,12 @@
-"""Generated SQL that reads a jsonb query and per-query weights, and measures what pgvector cannot."""
+"""Generated SQL that reads a jsonb query and per-query weights."""
 
 from collections.abc import Sequence
 
 from solid_pg.engine import limits
-from solid_pg.engine.attributes import FLOOR, INFINITY, INTEGERS, Attribute, Comparison, Operand
 from solid_pg.engine.database import SAFE_PATH
 from solid_pg.engine.functions import Functions
+from solid_pg.engine.kinds.base import Attribute, Operand
+from solid_pg.engine.kinds.series import Series
 from solid_pg.engine.quoting import array, literal, text_array
 
 # The cost makes a generic plan, which would parse the argument for each row, lose to a custom plan.
@@ -17,31 +18,16 @@ def write_names(functions: Functions, attributes: Sequence[Attribute]) -> str:
     return functions.sql("names", [], "text[]", text_array(a.name for a in attributes)) + "()"
 
 
-def _field(attribute: Attribute) -> tuple[str, str]:
-    """The SQL type and type name that hold a query's value. A query for 2.5 suits an integer column too."""
-    column = attribute.column
-    if attribute.kind == "array" and column.type_name != "_float4":
-        return "double precision[]", "_float8"
-    if attribute.kind == "scalar" and column.type_name in INTEGERS:
-        return "double precision", "float8"
-    return column.sql_type, column.type_name
-
-
 class JsonQuery:
     """Turns a jsonb object into a typed row of the attributes, once per statement when it is a constant."""
 
     def __init__(self, functions: Functions, attributes: Sequence[Attribute]) -> None:
         self.names = write_names(functions, attributes)
         self.type = functions.private("query")
-        self._table = functions.relation.sql
-        self._fields = [_field(attribute) for attribute in attributes]
+        self._fields = [attribute.query_type for attribute in attributes]
         fields = ", ".join(f"a{i} {sql_type}" for i, (sql_type, _) in enumerate(self._fields))
         functions.db.rows(f"CREATE TYPE {self.type} AS ({fields})")
-        checks = "".join(
-            self._width_check(i, attribute, functions.relation.vector_schema)
-            for i, attribute in enumerate(attributes)
-            if attribute.kind in ("vector", "array")
-        )
+        checks = "".join(self._width_check(i, a) for i, a in enumerate(attributes) if isinstance(a, Series))
         self._parse = functions.plpgsql(
             "parse",
             ["query jsonb", "relation regclass"],
@@ -71,13 +57,16 @@ END""",
         self._regclass = functions.relation.regclass
 
     @staticmethod
-    def _width_check(position: int, attribute: Attribute, vector_schema: str) -> str:
-        width = f"{vector_schema}.vector_dims" if attribute.kind == "vector" else "cardinality"
+    def _width_check(position: int, attribute: Attribute) -> str:
+        width = f"({attribute.width_of(f'q.a{position}')})"
         return f"""
-    IF {width}(q.a{position}) <> {attribute.width} THEN
+    IF {width} < 0 THEN
+        RAISE data_exception USING HINT = 'Give one flat list of numbers.',
+            MESSAGE = format('the query has nested arrays for column "%s" of %s', names[{position + 1}], label);
+    ELSIF {width} <> {attribute.width} THEN
         RAISE data_exception USING HINT = 'Give every dimension, or leave the key out.', MESSAGE = format(
             'column "%s" of %s has {attribute.width} dimensions, but the query has %s',
-            names[{position + 1}], label, {width}(q.a{position}));
+            names[{position + 1}], label, {width});
     END IF;"""
 
     def parsed(self, query: str) -> str:
@@ -121,55 +110,4 @@ BEGIN
     RETURN {"ARRAY(SELECT w / total FROM unnest(weights) w)" if normalise else "weights"};
 END""",
         _PARSER,
-    )
-
-
-_SUMS = {
-    "l2": "sqrt(sum((x - y) ^ 2) * cardinality(a) / count(*))",
-    "l1": "sum(abs(x - y)) * cardinality(a) / count(*)",
-    "cosine": "1 - sum(x * y) / NULLIF(sqrt(sum(x * x)) * sqrt(sum(y * y)), 0)",
-}
-
-
-def comparisons(functions: Functions, attributes: Sequence[Attribute]) -> list[Comparison]:
-    schema = functions.relation.vector_schema
-    return [Comparison(a, schema, functions.private(f"metric{i}")) for i, a in enumerate(attributes)]
-
-
-def write_custom_metric(functions: Functions, position: int, attribute: Attribute) -> None:
-    functions.sql(
-        f"metric{position}",
-        [f"{name} {attribute.column.sql_type}" for name in "ab"],
-        "double precision",
-        f"CASE WHEN num_nulls(a, b) = 0 THEN abs({attribute.metric}(a, b)::double precision) + {literal(FLOOR)} END",
-    )
-
-
-def write_array_metric(functions: Functions, position: int, comparison: Comparison) -> None:
-    """Arrays without gaps go to pgvector. Others are compared on their shared elements, scaled up to all."""
-    attribute = comparison.attribute
-    vector = f"::{comparison.vector_schema}.vector"
-    whole = "array_ndims(a) = 1 AND array_ndims(b) = 1 AND " + " AND ".join(
-        f"{literal(1e15)} > ALL ({x}) AND {literal(-1e15)} < ALL ({x})" for x in "ab"
-    )
-    bounded = ", ".join(f"LEAST(GREATEST({x}, -1e100), 1e100) + 1e-80 - 1e-80 AS {x}" for x in "xy")
-    functions.plpgsql(
-        f"metric{position}",
-        ["a double precision[]", "b double precision[]"],
-        "double precision",
-        f"""BEGIN
-    IF cardinality(a) = 0 OR cardinality(b) = 0 THEN
-        RETURN NULL;
-    ELSIF cardinality(a) <> cardinality(b) THEN
-        RAISE data_exception USING HINT = 'Give every value the same length.',
-            MESSAGE = format('different array lengths %s and %s', cardinality(a), cardinality(b));
-    ELSIF {"false" if attribute.extreme else whole} THEN
-        RETURN NULLIF({comparison.operator("a" + vector, "b" + vector)}, 'NaN');
-    END IF;
-    RETURN (SELECT CASE WHEN distance < 1e-15 * {literal(attribute.scale)} THEN 0 ELSE distance END
-            FROM (SELECT {_SUMS[attribute.metric]} AS distance
-                  FROM (SELECT {bounded} FROM unnest(a, b) u(x, y)
-                        WHERE abs(x) < {INFINITY} AND abs(y) < {INFINITY}) shared) summed);
-END""",
-        f"IMMUTABLE STRICT PARALLEL SAFE SET search_path = {SAFE_PATH}",
     )

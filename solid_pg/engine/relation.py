@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from solid_pg.engine.database import Database, value
 from solid_pg.engine.quoting import ident, literal
-from solid_pg.errors import NOT_ALLOWED, UNDEFINED_COLUMN, WRONG_TYPE, SolidError
+from solid_pg.errors import NOT_ALLOWED, UNDEFINED_COLUMN, UNDEFINED_TABLE, WRONG_TYPE, SolidError
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Column:
     role: str | None
     """Why the schema marks the column as no feature."""
     virtual: bool
+    vector_schema: str
+    """Where pgvector is."""
 
     @property
     def type_label(self) -> str:
@@ -117,7 +119,7 @@ ORDER BY attnum
 def describe(db: Database, oid: int | None) -> Relation:
     found = db.rows(_RELATION, str(oid or 0))
     if not found:
-        raise SolidError("relation does not exist", "Pass the name of a table or view.", "42P01")
+        raise SolidError("relation does not exist", "Pass the name of a table or view.", UNDEFINED_TABLE)
     [facts] = found
     if facts.pop("temporary") or facts["kind"] not in "rpvmf":
         raise SolidError(
@@ -125,7 +127,7 @@ def describe(db: Database, oid: int | None) -> Relation:
             "Use a table, a partitioned table, a view or a materialized view that is not temporary.",
             WRONG_TYPE,
         )
-    columns = tuple(Column(**row) for row in db.rows(_COLUMNS, str(oid)))
+    columns = tuple(Column(**row, vector_schema=facts["vector_schema"]) for row in db.rows(_COLUMNS, str(oid)))
     return Relation(oid=int(oid or 0), columns=columns, **facts)
 
 

@@ -1,17 +1,19 @@
 """Fair, repeatable samples that read a bounded part of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from solid_pg.engine.attributes import Attribute
+from solid_pg.engine import limits
 from solid_pg.engine.database import Database, Row, caller_path
-from solid_pg.engine.packing import Packing, Records, as_text, operands
+from solid_pg.engine.kinds.base import Attribute, Coded, Profile
+from solid_pg.engine.packing import Packing, Records, operands
 from solid_pg.engine.quoting import array, ident
 from solid_pg.engine.relation import Relation
 from solid_pg.errors import BAD_DATA, SolidError
+from solid_pg.methods.cordis import Floats
 
 # Rows of one page are alike in a sorted table, so a sample is thinned from many pages.
 _PAGES = 1_500
@@ -20,6 +22,8 @@ _BYTES = 64_000_000
 _ENOUGH = 100
 _ROWS_SOUGHT = 150_000
 _MOST_EXTRA = 600
+_TRAINING_CELLS = 25_000_000
+_CHUNK_CELLS = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -27,16 +31,34 @@ class Sample:
     packing: Packing
     records: Records
     texts: dict[int, list[str | None]]
-    """The values of the attributes asked for as text, by position."""
+    """The values of the textual attributes, by position."""
     fair_rows: int
     """Rows past this many were drawn for having a rare attribute."""
     table_rows: int
     """An estimate."""
 
     def present(self, position: int) -> NDArray[np.bool_]:
-        if self.packing.attributes[position].kind == "custom":
+        if position in self.packing.customs:
             return np.array([text is not None for text in self.texts[position]])
         return np.asarray(~np.isnan(self.packing.values(self.records, position)).all(axis=1))
+
+    def _chunks(self, position: int) -> Iterator[Floats]:
+        """An attribute's values that are present, a few rows at a time."""
+        rows, cells = np.flatnonzero(self.present(position)), self.packing.cells(self.records, position)
+        step = _CHUNK_CELLS // cells.shape[1] + 1
+        for start in range(0, len(rows), step):
+            yield self.packing.coded[position].values(cells[rows[start : start + step]])
+
+    def measured(self, position: int, scale: float) -> Attribute:
+        """An attribute with its scale, and what else the sample shows of it."""
+        return replace(
+            self.packing.attributes[position].measured(self._chunks(position), scale),
+            scale=float(np.clip(scale, *limits.SCALES)) if scale > 0 else 1.0,
+            present=float(self.present(position)[: self.fair_rows].mean()),
+        )
+
+    def profile(self, position: int) -> Profile:
+        return self.packing.attributes[position].profile(self._chunks(position), self.texts.get(position, ()))
 
 
 class Sampler:
@@ -89,22 +111,27 @@ class Sampler:
         )
 
     def widths(self, attribute: Attribute) -> list[int]:
-        """The lengths of a column's vectors or arrays; -1 stands for an array of more than one dimension."""
-        if attribute.kind == "vector" and attribute.column.modifier > 0:
-            return [attribute.column.modifier]
-        x = f"t.{ident(attribute.name)}"
-        width = f"{self._relation.vector_schema}.vector_dims({x})"
-        if attribute.kind == "array":
-            nested = f"pg_catalog.array_ndims({x}) OPERATOR(pg_catalog.>) 1"
-            width = f"CASE WHEN {nested} THEN -1 ELSE pg_catalog.cardinality({x}) END"
+        """The widths of a column's values; -1 stands for an array of more than one dimension."""
+        if attribute.declared_width:
+            return [attribute.declared_width]
+        width = attribute.width_of(f"t.{ident(attribute.name)}")
         rows = self._draw([attribute], f"{width} AS width", 1_000, [attribute])
         return sorted({row["width"] for row in rows} - {0})
 
-    def sample(self, attributes: Sequence[Attribute], count: int, as_texts: Sequence[int] = ()) -> Sample:
-        """About `count` rows, fewer if they are very wide, and more that have the rare attributes."""
-        packing = Packing(attributes, self._relation.vector_schema)
+    def training_sample(self, attributes: Sequence[Attribute], count: int) -> Sample:
+        """A sample small enough for its matrix to be trained on in bounded memory."""
+        width = sum(attribute.coordinates() for attribute in attributes if isinstance(attribute, Coded))
+        return self.sample(attributes, min(count, _TRAINING_CELLS // width))
+
+    def sample(self, attributes: Sequence[Attribute], count: int, *, labels: bool = True) -> Sample:
+        """About `count` rows, fewer if they are very wide, and more that have the rare attributes.
+
+        Without `labels`, only the custom attributes come as text.
+        """
+        packing = Packing(attributes)
+        as_texts = [i for i, attribute in enumerate(attributes) if attribute.textual] if labels else packing.customs
         values = operands(attributes, "t")
-        texts = f"{array(as_text(values[i]) for i in as_texts)}::pg_catalog.text[]"
+        texts = f"{array(values[i].text for i in as_texts)}::pg_catalog.text[]"
         select = f"{packing.sql(values)} AS packed, {texts} AS texts"
         count = min(count, _BYTES // packing.dtype.itemsize)
 

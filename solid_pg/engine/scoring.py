@@ -5,7 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from solid_pg.engine.coordinates import Coordinates
-from solid_pg.engine.packing import NO_CATEGORY, Records
+from solid_pg.engine.kinds.category import Category
+from solid_pg.engine.packing import Records
 from solid_pg.methods.coder import Coder
 from solid_pg.methods.cordis import Floats
 from solid_pg.methods.factors import estimate_distances
@@ -29,7 +30,7 @@ class Scorer:
         self._attributes = coordinates.packing.attributes
         self.weights = np.array([a.weight for a in self._attributes] if weights is None else weights)
         self.weights /= self.weights.sum()
-        self.probe = coder.probe(matrix, None if weights is None else self.weights[coordinates.positions])
+        self.probe = coder.probe(matrix, None if weights is None else self.weights[list(coordinates.packing.coded)])
 
     def distances(self, records: Records, matrix: Matrix, customs: Floats | None) -> Floats:
         """(rows, attributes). `customs` is (rows, custom attributes): their metrics, NaN where not shared."""
@@ -37,14 +38,13 @@ class Scorer:
         distances: Floats = self.probe.distances(matrix).astype(np.float64)
         if customs is not None:
             known, distances = distances, np.empty((len(matrix), len(self._attributes)))
-            distances[:, self._coordinates.positions] = known
+            distances[:, list(packing.coded)] = known
             distances[:, packing.customs] = customs / self._scales(packing.customs)
-        if packing.categories:
-            # Rare labels share one coordinate, so only their hashes tell them apart.
-            theirs, ours = packing.cells(records, "categories"), packing.cells(self._query, "categories")
-            shared = (theirs != NO_CATEGORY) & (ours != NO_CATEGORY)
-            measured = (theirs != ours) / self._scales(packing.categories)
-            distances[:, packing.categories] = np.where(shared, measured, distances[:, packing.categories])
+        if categories := packing.fields.get(Category.kind):
+            measured = Category.differences(*(packing.field(rows, Category.kind) for rows in (records, self._query)))
+            distances[:, categories] = np.where(
+                np.isnan(measured), distances[:, categories], measured / self._scales(categories)
+            )
         if self._factors is not None:
             distances = estimate_distances(np.where(np.isfinite(distances), distances, np.nan), self._factors)
         return distances

@@ -7,16 +7,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from solid_pg.engine import limits
-from solid_pg.engine.attributes import INTEGERS, TEXTS, TIMES, Attribute, metrics_for
+from solid_pg.engine import kinds, limits
 from solid_pg.engine.database import Database, caller_path, value
+from solid_pg.engine.kinds.base import INTEGERS, TEXTS, TIMES, Attribute
 from solid_pg.engine.relation import Column, Relation
 from solid_pg.engine.sampling import Sample, Sampler
 from solid_pg.errors import BAD_DATA, WRONG_TYPE, SolidError
 
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^(pk|rowid|row_?(names?|number))$)|[a-z](Id|ID)$")
 _MOST_CATEGORIES = 0.5
-_BUILT_IN = ("l2", "l1", "cosine", "category")
 
 _FUNCTION = """
 SELECT format('%I.%I', nspname, proname) AS name, provolatile = 'i' AS immutable,
@@ -35,20 +34,20 @@ LIMIT 1
 
 
 def with_metric(db: Database, relation: Relation, column: Column, metric: object) -> Attribute:
-    suitable = metrics_for(column)
+    suitable = list(kinds.metrics_for(column))
     if metric is None and suitable:
-        return Attribute(column, suitable[0])
+        return kinds.attribute(column, suitable[0])
     if metric in suitable:
-        return Attribute(column, str(metric))
+        return kinds.attribute(column, str(metric))
     signature = f"({column.type_label}, {column.type_label})"
     hint = f"In metrics, give {''.join(f'{name}, ' for name in suitable)}an immutable function{signature} of your own."
-    if isinstance(metric, str) and metric not in _BUILT_IN:
+    if isinstance(metric, str) and metric not in kinds.METRICS:
         with caller_path(db):
             schemas = value(db, "SELECT pg_catalog.current_schemas(true)::pg_catalog.text[]")
         for found in db.rows(_FUNCTION, metric, column.sql_type, schemas, str(relation.oid), column.name):
             if not found["immutable"]:
                 raise SolidError(f"function {metric}{signature} is not immutable", hint)
-            return Attribute(column, found["name"], parallel=found["parallel"])
+            return kinds.attribute(column, found["name"], parallel=found["parallel"])
     subject = f'column "{column.name}" of {relation.label}, of type {column.type_label},'
     raise SolidError(f"{subject} has no metric" + ("" if metric is None else f' "{metric}"'), hint, WRONG_TYPE)
 
@@ -60,7 +59,11 @@ def _no_feature(column: Column) -> str | None:
         return "identifier"
     if column.type_name in TIMES:
         return "timestamp"
-    return None if metrics_for(column) else "no metric for its type"
+    return None if kinds.metrics_for(column) else "no metric for its type"
+
+
+def _listed(groups: Mapping[str, Sequence[str]]) -> str:
+    return "; ".join(f"{', '.join(names)} ({label})" for label, names in groups.items())
 
 
 class Selection:
@@ -95,7 +98,7 @@ class Selection:
     def _check(self) -> None:
         label, hint = self._relation.label, "Choose fewer with columns."
         limits.at_most(f"the number of attributes of {label}", len(self.attributes), limits.ATTRIBUTES, hint)
-        width = sum(a.column.modifier if a.kind == "vector" and a.width == 1 else a.width for a in self.attributes)
+        width = sum(a.declared_width or a.width for a in self.attributes)
         limits.at_most(f"the number of dimensions of {label}", width, limits.DIMENSIONS, hint)
         if not self.attributes:
             raise SolidError(
@@ -116,7 +119,7 @@ class Selection:
     def measure_widths(self, sampler: Sampler) -> None:
         reasons: list[str | None] = []
         for i, attribute in enumerate(self.attributes):
-            widths = sampler.widths(attribute) if attribute.kind in ("vector", "array") else [1]
+            widths = sampler.widths(attribute)
             even = len(widths) == 1 and widths[0] > 0
             if even:
                 self.attributes[i] = replace(attribute, width=widths[0])
@@ -138,7 +141,7 @@ class Selection:
         attribute, present = self.attributes[position], sample.present(position)
         if not present.any():
             return "all NULL"
-        if attribute.kind == "custom":
+        if position in sample.packing.customs:
             return None
         values = sample.packing.values(sample.records, position)[present]
         if not (np.fmax.reduce(values) > np.fmin.reduce(values)).any():
@@ -152,10 +155,12 @@ class Selection:
         return None
 
     def _reasons(self) -> str:
-        skipped = "; ".join(f"{', '.join(names)} ({reason})" for reason, names in self._skipped.items())
-        return f"; skipped {skipped}" if skipped else ""
+        return f"; skipped {_listed(self._skipped)}" if self._skipped else ""
 
     def report(self) -> str:
-        used = ", ".join(a.name if a.kind == "scalar" else f"{a.name} ({a.metric})" for a in self.attributes)
+        by_metric = defaultdict(list)
+        for attribute in self.attributes:
+            by_metric[attribute.metric].append(attribute.name)
+        used = _listed(by_metric)
         constant = f"; kept as asked, though constant: {', '.join(self._constant)}" if self._constant else ""
         return f"{self._relation.label}: using {used}{self._reasons()}{constant}"

@@ -4,15 +4,13 @@ from collections.abc import Sequence
 from functools import partial
 
 from solid_pg.engine.catalog import SCHEMA
+from solid_pg.engine.coordinates import BATCH_ROWS
 from solid_pg.engine.database import SAFE_PATH, Backend, changed
-from solid_pg.engine.fills import number_lists
 from solid_pg.engine.functions import GUARD, Functions
 from solid_pg.engine.loaded import Loaded, load
-from solid_pg.engine.packing import operands
+from solid_pg.engine.numerals import number_lists
 from solid_pg.engine.quoting import ident, literal
 
-_BATCH_BYTES = 4_000_000
-_BATCH_ROWS = 4_000
 _PARALLEL_ROWS = 5_000
 # Above what pgvector holds for a node, beside its vector, while it builds.
 _NODE_BYTES = 1_200
@@ -20,19 +18,13 @@ _NO_SHARED_MEMORY = ("53100", "53200")
 
 
 def codes(loaded: Loaded, packed: Sequence[bytes]) -> list[str]:
-    coordinates = loaded.coordinates
-    return number_lists(loaded.model.encode(coordinates.matrix(coordinates.packing.unpack(packed))), digits=5)
+    return number_lists(loaded.model.encode(loaded.coordinates.read(packed)), digits=5)
 
 
 def code_for_trigger(db: Backend, oid: int, prefix: str, packed: bytes) -> str:
     """Triggers are always the newest, but a REPEATABLE READ transaction may not see their index."""
     loaded = load(db, oid, "index", prefix=prefix)
     return codes(loaded, [packed])[0]
-
-
-def batch_size(loaded: Loaded) -> int:
-    row = max(loaded.coordinates.packing.dtype.itemsize, 4 * sum(loaded.coordinates.space.widths))
-    return max(1, min(_BATCH_ROWS, _BATCH_BYTES // row))
 
 
 class SideTable:
@@ -123,8 +115,8 @@ class SideTable:
         if replace:
             insert += f" ON CONFLICT ({self._key_list}) DO UPDATE SET code = excluded.code"
             insert += " WHERE s.code::text <> excluded.code::text"
-        select = f"SELECT {self.key_json('t')} AS key, {packing.sql(operands(packing.attributes, 't'))} AS packed"
-        for batch in db.batches(f"{select} FROM {self._table} t WHERE {condition}", batch_size(loaded)):
+        select = f"SELECT {self.key_json('t')} AS key, {packing.row_sql('t')} AS packed"
+        for batch in db.batches(f"{select} FROM {self._table} t WHERE {condition}", loaded.coordinates.batch_rows):
             encoded = zip(batch, codes(loaded, [row["packed"] for row in batch]), strict=True)
             rows = ",".join(f'{{{row["key"]},"code":"{code}"}}' for row, code in encoded)
             db.elevated(partial(db.rows, insert, f"[{rows}]"))
@@ -137,7 +129,7 @@ class SideTable:
         gone = f"""SELECT {self.key_json()} AS key FROM {self.name} s
                    WHERE NOT EXISTS (SELECT FROM {self._table} t WHERE {self.joined("s", "t")})"""
         delete = f"DELETE FROM {self.name} s USING {self._records()} gone WHERE {self._same_key('gone')}"
-        for batch in db.batches(gone, _BATCH_ROWS):
+        for batch in db.batches(gone, BATCH_ROWS):
             keys = ",".join(f"{{{row['key']}}}" for row in batch)
             db.elevated(partial(db.rows, delete, f"[{keys}]"))
 
@@ -161,8 +153,7 @@ class SideTable:
             return " ".join(f"{variable}.{key} := {row}.{ident(column.name)};" for key, column in pairs)
 
         def encoded(row: str) -> str:
-            packed = packing.sql(operands(packing.attributes, row))
-            return f"solid._checked(solid._encode({table}, {literal(loaded.part.prefix)}, {packed}))"
+            return f"solid._checked(solid._encode({table}, {literal(loaded.part.prefix)}, {packing.row_sql(row)}))"
 
         former, present = (", ".join(f"{variable}.{key}" for key in self.keys) for variable in ("former", "present"))
         delete = f"DELETE FROM {self.name} s WHERE {self._same_key('former')}"

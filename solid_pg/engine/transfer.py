@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from solid_pg.engine import catalog, fitting, index, limits, model, networks
-from solid_pg.engine.attributes import Attribute
 from solid_pg.engine.coordinates import Coordinates
 from solid_pg.engine.database import Backend
+from solid_pg.engine.kinds.base import Attribute
 from solid_pg.engine.packing import Packing
 from solid_pg.engine.relation import Relation
 from solid_pg.engine.selection import with_metric
@@ -80,8 +80,8 @@ def _attribute(db: Backend, relation: Relation, given: dict[str, Any]) -> Attrib
         centre=_bounded(given["centre"], -1e100, 1e100),
         extreme=bool(given["extreme"]),
     )
-    width = {"vector": column.modifier, "array": -1}.get(attribute.kind, 1)
-    if width > 0 and width != attribute.width:
+    width = attribute.declared_width
+    if width and width != attribute.width:
         raise SolidError(
             f'column "{column.name}" of {relation.label} has {width} dimensions, but the export has {attribute.width}',
             "Import into a table with the same columns.",
@@ -108,9 +108,9 @@ def _checked(db: Backend, relation: Relation, part: dict[str, Any]) -> Callable[
         settings |= {key: str(given[key]) for key in ("cordis", "correlation")}
         return partial(fitting.store, db, relation, model.Model(attributes, correlations, settings))
     settings["profiles"] = given["profiles"]
-    coordinates = Coordinates(db, Packing(attributes, relation.vector_schema), settings["profiles"])
+    coordinates = Coordinates(db, Packing(attributes), settings["profiles"])
     stored = storage.loads(base64.b64decode(part["payload"], validate=True))
-    blank = np.full((1, sum(coordinates.space.widths)), np.nan, np.float32)
+    blank = np.full((1, coordinates.width), np.nan, np.float32)
     if part["kind"] == "index" and isinstance(stored, Coder):
         stored.encode(blank)
         return partial(index.build, db, relation, attributes, settings, stored)

@@ -61,9 +61,12 @@ class Coder:
 
     def encode(self, X: Matrix) -> Matrix:
         """(rows, width): the codes to store."""
-        values, variance = self.complete(X)
+        return self.codes(self.complete(X))
+
+    def codes(self, rows: Completed) -> Matrix:
+        values, variance = rows
         stretched = (values - self.centre) * self._stretches
-        codes = np.empty((len(X), self.width), np.float32)
+        codes = np.empty((len(values), self.width), np.float32)
         codes[:, :-1] = leading = stretched @ self.axes
         off_axes = np.einsum("ij,ij->i", stretched, stretched) - np.einsum("ij,ij->i", leading, leading)
         codes[:, -1] = np.sqrt(self.c * (variance @ self.stretch**2) + self.remainder * np.maximum(off_axes, 0))
