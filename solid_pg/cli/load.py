@@ -14,7 +14,8 @@ def register(subparsers: Subparsers) -> None:
         "load",
         help="load a CSV, TSV or Parquet file into a new table",
         description="Load a CSV, TSV or Parquet file into a new table with a primary key. Cells such as [1,2,3] "
-        "become vectors. Empty cells are missing, and so are NA, N/A, NaN and NULL outside text columns. "
+        "become vectors. Empty cells are missing, and so are NA, N/A, NaN and NULL: in text, only if the "
+        "file's numbers use them too. "
         "A load that fails changes nothing.",
     )
     parser.add_argument("file", type=Path, metavar="FILE")

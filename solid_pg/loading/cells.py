@@ -42,6 +42,11 @@ def without(cells: pa.Array, markers: Sequence[object]) -> pa.Array:
     return null_where(cells, pc.is_in(cells, pa.array(markers, cells.type))) if markers else cells
 
 
+def markers_in(cells: pa.Array) -> list[str]:
+    """The spellings of a missing value that occur."""
+    return list(cells.filter(pc.is_in(cells, pa.array(MISSING_SPELLINGS))).unique().to_pylist())
+
+
 def null_where(cells: pa.Array, mask: pa.Array) -> pa.Array:
     return pc.if_else(mask, pa.scalar(None, cells.type), cells) if mask.true_count else cells
 

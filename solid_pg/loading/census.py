@@ -40,6 +40,8 @@ class Shape(enum.Enum):
     ZONED = rf"{_MOMENT}(?:Z|[-+]\d\d(?::?\d\d)?)"
     LOCAL_DATE = r"\d{1,4}[-/. ](?:\d\d?|\pL{3,9})[-/. ]\d{1,4}(?:[T ].*)?"
     QUANTITY = r"[-\x{2212}(<>~]?\p{Sc}?\pZ?-?\p{Nd}[\p{Nd}.,\pZ]*(?:[%)\p{Sc}]|\pZ[\pL°/]{1,4})?"
+    INITIALS = "[A-Z]{2}"
+    CAPITALS = "[A-Z]{3,5}"
     WORD = "(?s:.*)"
 
 
@@ -57,6 +59,8 @@ class Census:
     def __init__(self) -> None:
         self.counts: Counter[Shape] = Counter()
         self.overflows = False
+        self.markers: set[str] = set()
+        """The spellings of a missing value that the column holds."""
         self._examples: dict[Shape, dict[str, int]] = {}
 
     def add(self, cells: pa.Array, rows: NDArray[np.int64], limit: int | None) -> None:

@@ -110,6 +110,7 @@ class Delimited:
         for batch in itertools.islice(self.batches(), None if whole_file else 1):
             for census, text in zip(censuses, batch.cells, strict=True):
                 census.add(cells.without(text, markers), batch.rows, None if whole_file else _SAMPLE_CELLS)
+                census.markers.update(cells.markers_in(text))
         return censuses
 
     def _read(self) -> Iterator[Batch]:

@@ -29,7 +29,10 @@ _CASTS = (
     ({Shape.ZONED}, "timestamptz", pa.timestamp("us", "UTC")),
 )
 _NUMERIC = r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?|\[[-+.\d].*"
+_OTHER_INITIALS = "[A-MO-Z][A-Z]|N[B-Z]"
 _NOTABLE_SHARE = 0.1
+# Too like a word to be missing in text, whatever the numbers say: sodium, a language code, a name.
+_WORDS = {"na", "Na", "Nan"}
 
 
 def missing_markers(options: Options) -> list[str]:
@@ -50,6 +53,7 @@ class Inference:
         self._tentative = tentative
         numeric = [census for census in censuses if census.counts.keys() <= NUMBERS]
         self._file_marks = {mark for census in numeric for mark in _proven_marks(census)}
+        self._file_markers = {marker for census in numeric if census.counts for marker in census.markers} - _WORDS
 
     def choose(self, name: str, census: Census) -> tuple[str, Reader]:
         shapes = census.counts.keys()
@@ -69,7 +73,9 @@ class Inference:
             return self.number(name, census, padded=False)
         self._refuse_strays(name, census, NUMBERS, "a number")
         self._refuse_strays(name, census, {Shape.VECTOR}, "a vector")
-        return self.text(name, watch=not self._explain_text(name, census) and self._tentative)
+        # What marks a missing number marks missing text too, except among codes, where NA is Namibia or North America.
+        markers = self._file_markers - ({"NA"} if Shape.INITIALS in shapes or shapes == {Shape.CAPITALS} else set())
+        return self.text(name, markers, watch=not self._explain_text(name, census) and self._tentative)
 
     def nothing(self, text: pa.Array) -> pa.Array:
         """The reader of a column in which no value has been seen."""
@@ -77,14 +83,20 @@ class Inference:
             raise Misfit("is in a column that was empty")
         return pa.nulls(len(text), pa.float64())
 
-    def text(self, name: str, *, watch: bool = False) -> tuple[str, Reader]:
+    def text(self, name: str, markers: Set[str] = frozenset(), *, watch: bool = False) -> tuple[str, Reader]:
+        """`markers` are missing, as well as those that the user gave."""
+
         def read(text: pa.Array) -> pa.Array:
             text = cells.check_text(cells.without(text, ["", *self._options.nulls]))
+            if self._tentative and "NA" in markers and cells.matches(text.unique(), _OTHER_INITIALS).true_count:
+                raise Misfit("is a code in a column of words")
             if watch and cells.matches(text, _NUMERIC).true_count > _NOTABLE_SHARE * len(text):
                 raise Misfit("is a number in a column of text")
-            for marker in text.filter(pc.is_in(text, pa.array(cells.MISSING_SPELLINGS))).unique().to_pylist():
-                self._plan.remark(name, f"{marker} is kept as text; pass --null={shlex.quote(marker)} if it is missing")
-            return _composed(text)
+            for marker in cells.markers_in(text):
+                kept = f"kept as text; pass --null={shlex.quote(marker)} if it is missing"
+                missing = "missing, as among the file's numbers; pass --text COLUMN to keep it"
+                self._plan.remark(name, f"{marker} is {missing if marker in markers else kept}")
+            return _composed(cells.without(text, list(markers)))
 
         return "text", read
 

@@ -28,7 +28,7 @@ def test_choice_of_columns(db):
            CALL solid_fit('items')"""
     )
     assert notices == [
-        "items: using paid, colour (category); skipped id (key); shop_id, code (identifier); made (timestamp); "
+        "items: using paid (l2); colour (category); skipped id (key); shop_id, code (identifier); made (timestamp); "
         "extra (no metric for its type); about (free text); version (constant); unused (all NULL)"
     ]
 

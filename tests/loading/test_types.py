@@ -89,6 +89,23 @@ def test_options_settle_the_type(loaded):
         loaded(column(["1"]), text=("w",))
 
 
+def test_the_marker_of_missing_numbers_is_missing_in_text_too(loaded):
+    def beside(number, *texts, **options):
+        return loaded(f"n,v\n{number},\n" + "".join(f"1,{text}\n" for text in texts), **options)
+
+    result = beside("NA", "MALE", "FEMALE", "NA", "N/A")
+    assert result.last == [None, "MALE", "FEMALE", None, "N/A"]
+    assert "v: NA is missing" in result.notes
+    for number, texts in [("", ["male"]), ("NA", ["DE", "Asia"]), ("NA", ["EMEA", "APAC"]), ("NA", ["007"])]:
+        assert beside(number, *texts, "NA").last[-1] == "NA"
+    assert beside("Na", "Fe", "Na").last[-1] == "Na"
+    assert beside("NA", "male", "NA", text=("v",)).last[-1] == "NA"
+
+
+def test_a_late_code_keeps_na_as_text(loaded, small_batches):
+    assert loaded("n,v\nNA,NA\n" + "1,Asia\n" * 300 + "1,EU\n").last[0] == "NA"
+
+
 def test_other_columns_settle_the_decimal_mark(loaded):
     assert loaded("a;b\n0,5;1,234\n").last == [1.234]
     assert loaded("a;b\n0.5;1.234\n").last == [1.234]
