@@ -107,7 +107,7 @@ class Candidates:
 
     @cached_property
     def _twins(self) -> _Twins:
-        code = self._loaded.model.codes(self._query.probe.query)[0]
+        code = self._query.probe.stored_code()
         tolerance = _HALF_PRECISION * (float(np.linalg.norm(code)) + 0.1)
         reach = float(np.linalg.norm(code - self._query.probe.code)) + tolerance
         within = f"OPERATOR(pg_catalog.<=) {self._bind(repr(tolerance))}::double precision"

@@ -41,7 +41,7 @@ class Part:
         """Every use of a part starts here, so this is where another format is refused. Dropping needs none."""
         check_format(self.format)
         return [
-            kinds.attribute(relation.column(name), **{key: description[key] for key in _ATTRIBUTE_FIELDS})
+            kinds.attribute(relation.column(name), **description)
             for name, description in zip(self.columns, self.descriptions, strict=False)
         ]
 

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from solid_pg.engine import formulas, limits
 from solid_pg.engine.database import SAFE_PATH
-from solid_pg.engine.formulas import BELOW, PLUS, TIMES, ZERO, Formula, total
+from solid_pg.engine.formulas import BELOW, ONE, PLUS, TIMES, ZERO, Formula, total
 from solid_pg.engine.functions import Functions, metric_helper
 from solid_pg.engine.kinds.base import FLOOR, Operand
 from solid_pg.engine.kinds.vector import Vector
@@ -191,7 +191,8 @@ END""",
         smallest_cap = literal(min(attribute.largest for attribute in self._attributes))
         farthest = f"GREATEST({', '.join(names)})"
 
-        def write(name: str, extra: list[str], returns: str, result: str, if_alike: str) -> None:
+        def write(name: str, extra: list[str], returns: str, result: str, constant: Callable[[str], str] = str) -> None:
+            """`constant` gives the result when every term is the same."""
             steps = [
                 f"IF {smallest_cap}{BELOW}{farthest} THEN",
                 f"    DECLARE capped {_FLOAT}[] := {cap}({array(names)}); BEGIN{uncapped} END;",
@@ -200,16 +201,17 @@ END""",
             ]
             if not self._model.paper:
                 identical = f"same_gaps AND {farthest}{BELOW}{literal(2 * FLOOR)}"
-                result = f"CASE WHEN {identical} THEN {if_alike} ELSE\n        {result} END"
+                unrelated = f"WHEN {farthest} IS NULL THEN {constant(ONE)} " * self._has_outliers
+                result = f"CASE WHEN {identical} THEN {constant(ZERO)} {unrelated}ELSE\n        {result} END"
             blocks = (["DECLARE", *declarations], ["BEGIN", *steps, f"RETURN {result};"], ["END"])
             self._functions.plpgsql(name, extra + parameters, returns, "\n".join(map("\n    ".join, blocks)))
 
         lines = f"\n       {PLUS}"
         terms = formula.terms()
-        write("combine", [], _FLOAT, _flushed(formula.distance(self._weights)), ZERO)
+        write("combine", [], _FLOAT, _flushed(formula.distance(self._weights)))
         weighted = total((f"w[{i + 1}]{TIMES}({term})" for i, term in enumerate(terms)), lines)
-        write("combine_weighted", [f"w {_FLOAT}[]"], _FLOAT, _flushed(weighted), ZERO)
-        write("terms", [], f"{_FLOAT}[]", array([*map(_flushed, terms), *names]), array([ZERO] * count + names))
+        write("combine_weighted", [f"w {_FLOAT}[]"], _FLOAT, _flushed(weighted))
+        write("terms", [], f"{_FLOAT}[]", array([*map(_flushed, terms), *names]), lambda d: array([d] * count + names))
 
     def _on_shards(self, t: Operands, q: Operands, add_up: Callable[[Formula], str]) -> str:
         """The whole formula in one expression, since a shard does not have our functions."""
@@ -220,7 +222,8 @@ END""",
             return distance
         agree = " AND ".join(f"({metric} IS NULL OR {metric} <= {literal(FLOOR)})" for metric in capped)
         identical = f"{self._same_gaps(t, q)} AND {agree} AND ({' OR '.join(self._has(t))})"
-        return f"CASE WHEN {identical} THEN {ZERO} ELSE {distance} END"
+        unrelated = f"WHEN {' AND '.join(f'{metric} IS NULL' for metric in capped)} THEN {ONE} " * self._has_outliers
+        return f"CASE WHEN {identical} THEN {ZERO} {unrelated}ELSE {distance} END"
 
     def _weighted(self, t: Operands, q: Operands) -> str:
         if self._functions.relation.sharded:
@@ -245,6 +248,11 @@ END""",
         tested = (t, q) if any(isinstance(attribute, Vector) for attribute in self._attributes) else (t,)
         whole = " AND ".join(f"num_nulls({', '.join(x.sql for x in row)}) = 0" for row in tested)
         return f"COALESCE(CASE WHEN {whole} THEN {complete} END, {combined})"
+
+    @property
+    def _has_outliers(self) -> bool:
+        """If so, the terms alone would put rows that share nothing nearer than 1."""
+        return any(attribute.typical < 1 for attribute in self._attributes)
 
     @property
     def _wide(self) -> bool:

@@ -15,7 +15,7 @@ from solid_pg.engine.sampling import Sample, Sampler
 from solid_pg.engine.scoring import Scorer
 from solid_pg.errors import BAD_DATA, SolidError
 from solid_pg.methods import coder, cordis, recall
-from solid_pg.methods.factors import default_factors, estimate_distances
+from solid_pg.methods.factors import Estimator, default_factors
 
 _QUERIES = 150
 _QUERY_CELLS = 6_000_000
@@ -59,14 +59,18 @@ def evaluate(
             metrics[:, :, position] = matrix[queries]
             yield np.where(np.outer(kept[:, position], kept[:, position]), matrix, np.nan)
 
-    factors = default_factors(cordis.survey(blanked(), kept, seed=seed).correlations, 0)
+    survey = cordis.survey(blanked(), kept, seed=seed)
+    scales = np.array([attribute.scale for attribute in attributes])
+    # This sample may lack the outliers that the fitted scales include.
+    typical = np.minimum(survey.typical, [attribute.typical for attribute in attributes])
+    estimator = Estimator(default_factors(survey.correlations, 0), typical)
     weights = np.array([attribute.weight for attribute in attributes])
-    complete = metrics / [attribute.scale for attribute in attributes]
+    complete = metrics / scales
     shared = np.where(kept[queries, None] & kept, complete, np.nan)
-    found = {"solid_dist": estimate_distances(shared, factors)}
+    found = {"solid_dist": estimator.fill(shared)}
     if sample.packing.coded:
         found["solid_knn"] = _indexed(
-            db, sample, kept, queries, np.where(np.isnan(shared), np.nan, metrics), factors, seed
+            db, sample, kept, queries, np.where(np.isnan(shared), np.nan, metrics), estimator, seed
         )
     found["coalesce"] = np.nan_to_num(shared, nan=1)
 
@@ -87,7 +91,7 @@ def _indexed(
     kept: NDArray[np.bool_],
     queries: NDArray[np.intp],
     metrics: cordis.Floats,
-    factors: cordis.Floats,
+    estimator: Estimator,
     seed: int,
 ) -> cordis.Floats:
     packing, records = sample.packing, sample.records.copy()
@@ -99,7 +103,7 @@ def _indexed(
     result = np.empty(metrics.shape)
     for place, query in enumerate(queries):
         db.tick("searching")
-        scorer = Scorer(coordinates, tuned, records[[query]], matrix[[query]], factors if packing.customs else None)
+        scorer = Scorer(coordinates, tuned, records[[query]], matrix[[query]], estimator if packing.customs else None)
         result[place] = scorer.distances(
             records, matrix, metrics[place][:, packing.customs] if packing.customs else None
         )

@@ -9,7 +9,6 @@ import numpy as np
 from solid_pg.engine.model import Model
 from solid_pg.engine.quoting import array, literal
 from solid_pg.methods.cordis import Floats
-from solid_pg.methods.factors import estimate_distances
 
 # PL/pgSQL resolves operators in its caller's search_path, and setting that would cost more than the formula.
 PLUS, TIMES, OVER, BELOW = (f" OPERATOR(pg_catalog.{symbol}) " for symbol in "+*/<")
@@ -39,13 +38,9 @@ class Formula:
     """Where pgvector is; None to use only what postgres_fdw sends to a shard, which COALESCE is not."""
 
     @cached_property
-    def _factor_matrix(self) -> Floats:
-        return self.model.factors
-
-    @cached_property
     def _factors(self) -> list[list[tuple[int, float]]]:
         """For each p, the compatible attributes and their factors."""
-        return [[(int(a), float(f[a])) for a in np.flatnonzero(~np.isnan(f))] for f in self._factor_matrix.T]
+        return [[(int(a), float(f[a])) for a in np.flatnonzero(~np.isnan(f))] for f in self.model.factors.T]
 
     @property
     def _by_vectors(self) -> bool:
@@ -71,7 +66,7 @@ class Formula:
         }
 
     def terms(self, weights: Sequence[float] | None = None) -> list[str]:
-        """Each attribute's distance, measured or estimated, times its weight."""
+        """Each attribute's distance, measured or estimated, times its weight. Some attribute must be shared."""
         term = self._paper_term if self.model.paper else self._default_term
         return [term(p, 1.0 if weights is None else weights[p]) for p in range(len(self.metrics))]
 
@@ -89,25 +84,28 @@ class Formula:
             return f"CASE WHEN {self.metrics[len(shared)]} IS NULL{indent}THEN {without}{indent}ELSE {with_it} END"
         # Its value with every distance at 0, then with each at 1.
         probes = np.where(shared, np.eye(len(shared) + 1)[:, 1:], np.nan)
-        constant, *at_one = estimate_distances(probes, self._factor_matrix) @ weights
+        constant, *at_one = self.model.estimator.fill(probes) @ weights
         slopes = (np.array(at_one) - constant) / [attribute.scale for attribute in self.model.attributes]
         terms = [times(metric, slope) for metric, slope in zip(self.metrics, slopes, strict=True) if slope > 0]
         return total([literal(float(constant)), *terms])
 
     def _default_term(self, p: int, weight: float) -> str:
-        factors = self._factors[p]
+        factors, typical = self._factors[p], self.model.estimator.typical
+        prior = weight * float(typical[p])
         if not factors or not weight:
-            return self._scaled(p, weight, literal(weight))
+            return self._scaled(p, weight, literal(prior))
         if self._by_vectors:
-            row = np.concatenate(([1.0], np.nan_to_num(self._factor_matrix[:, p])))
-            vector = f"'[{','.join(f'{x:.9g}' for x in row)}]'"
-            evidence, mass = (f"{self.vector_schema}.inner_product({x}, {vector})" for x in ("distances", "shared"))
-            # Weighted in double precision, so that an estimate without evidence is exactly 1.
-            evidence = times(evidence, weight)
+            row = np.nan_to_num(self.model.factors[:, p])
+            # Weighted in double precision, so that an estimate without evidence is exact.
+            evidence, mass = times(self._product("distances", row / typical), prior), self._product("shared", row)
         else:
-            evidence = total([literal(weight), *(self._scaled(a, f * weight, ZERO) for a, f in factors)])
+            evidence = total([literal(prior), *(self._scaled(a, prior * f / typical[a], ZERO) for a, f in factors)])
             mass = total([ONE, *(self._if_shared(a, literal(f), ZERO) for a, f in factors)])
         return self._scaled(p, weight, f"{evidence}{OVER}{mass}")
+
+    def _product(self, vector: str, factors: Floats) -> str:
+        """1, plus the inner product with one of the `assignments`."""
+        return f"{self.vector_schema}.inner_product({vector}, '[1,{','.join(f'{x:.9g}' for x in factors)}]')"
 
     def _paper_term(self, a: int, weight: float) -> str:
         """Equation 1, with each row's factor consolidated by Algorithm 2."""

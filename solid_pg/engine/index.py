@@ -96,10 +96,10 @@ def create(db: Backend, relation: Relation, sample_rows: int | None = None, seed
 def build(
     db: Backend, relation: Relation, attributes: Sequence[Attribute], settings: dict[str, Any], tuned: coder.Coder
 ) -> None:
-    key = _indexable(db, relation, attributes)
+    key, code = _indexable(db, relation, attributes), tuned.code
     functions = catalog.functions(db, relation)
-    facts = {"shape": tuned.network.shape, "c": float(tuned.c), "width": tuned.width}
-    facts |= {"candidates": int(tuned.candidates), "recall": float(tuned.recall), "layout": layout(attributes)}
+    facts = {"shape": tuned.network.shape, "c": float(tuned.ranking.c), "width": code.width}
+    facts |= {"candidates": int(code.candidates), "recall": float(code.recall), "layout": layout(attributes)}
     columns = [attribute.name for attribute in attributes] + [column.name for column in key.columns]
     part = Part(
         "index", "", functions.prefix, columns, catalog.descriptions(attributes), settings | facts, storage.dumps(tuned)
@@ -110,7 +110,7 @@ def build(
     db.elevated(lambda: side.create(db))
     catch_up = CatchUp(db, relation, side)
     rows = side.fill(db, replace=False)
-    db.notice(f"{relation.label}: building the graph over {rows} codes of {tuned.width} dimensions")
+    db.notice(f"{relation.label}: building the graph over {rows} codes of {code.width} dimensions")
     db.elevated(lambda: side.finish(db))
     db.elevated(lambda: _write_functions(functions, loaded))
     catch_up.finish()
@@ -118,8 +118,8 @@ def build(
     side.attach_triggers(db, functions)
     catalog.sweep(db, part.prefix)
     db.notice(
-        f"{relation.label}: indexed with network {tuned.network.shape}, c = {tuned.c:.2g} and {tuned.candidates} "
-        f"candidates; recall@10 against exact search is {tuned.recall:.2f} on held-out rows"
+        f"{relation.label}: indexed with network {tuned.network.shape}, c = {tuned.ranking.c:.2g} and "
+        f"{code.candidates} candidates; recall@10 against exact search is {code.recall:.2f} on held-out rows"
     )
 
 

@@ -1,7 +1,8 @@
 """Fitting a similarity model: scales, CorDiS correlations and compatibility factors."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from solid_pg.engine.selection import Selection
 from solid_pg.errors import SolidError
 from solid_pg.methods import cordis as cordis_method
 from solid_pg.methods.cordis import Floats
-from solid_pg.methods.factors import default_factors, paper_factors
+from solid_pg.methods.factors import Estimator, default_factors, paper_factors
 
 METHODS = ("default", "paper")
 # Keeps a fit under 300 MB however wide the rows are.
@@ -34,9 +35,14 @@ class Model:
     def paper(self) -> bool:
         return bool(self.settings["method"] == "paper")
 
-    @property
+    @cached_property
     def factors(self) -> Floats:
-        return (paper_factors if self.paper else default_factors)(self.correlations, self.settings["threshold"])
+        return paper_factors(self.correlations, self.settings["threshold"]) if self.paper else self.estimator.factors
+
+    @cached_property
+    def estimator(self) -> Estimator:
+        factors = default_factors(self.correlations, self.settings["threshold"])
+        return Estimator(factors, np.array([attribute.typical for attribute in self.attributes]))
 
 
 def _by_column(name: str, given: object) -> Mapping[str, object]:
@@ -89,6 +95,8 @@ def fit(
     )
     scales = survey.diameters if paper else survey.scales
     attributes = [sample.measured(position, scale) for position, scale in zip(kept, scales, strict=True)]
+    if not paper:
+        attributes = [replace(a, typical=float(share)) for a, share in zip(attributes, survey.typical, strict=True)]
     db.notice(selection.report())
     settings |= {"rows_used": len(sample.records), "table_rows": sample.table_rows}
     return Model(attributes, survey.correlations, settings)

@@ -9,7 +9,7 @@ from solid_pg.engine.kinds.category import Category
 from solid_pg.engine.packing import Records
 from solid_pg.methods.coder import Coder
 from solid_pg.methods.cordis import Floats
-from solid_pg.methods.factors import estimate_distances
+from solid_pg.methods.factors import Estimator
 from solid_pg.methods.space import Matrix
 
 
@@ -20,13 +20,13 @@ class Scorer:
         coder: Coder,
         query: Records,
         matrix: Matrix,
-        factors: Floats | None,
+        estimator: Estimator | None,
         weights: Sequence[float] | None = None,
     ) -> None:
-        """`matrix` is the query's. `factors` estimate custom attributes, which the network does not know."""
+        """`matrix` is the query's. `estimator` is for custom attributes, which the network does not know."""
         self._coordinates = coordinates
         self._query = query
-        self._factors = factors
+        self._estimator = estimator
         self._attributes = coordinates.packing.attributes
         self.weights = np.array([a.weight for a in self._attributes] if weights is None else weights)
         self.weights /= self.weights.sum()
@@ -45,8 +45,8 @@ class Scorer:
             distances[:, categories] = np.where(
                 np.isnan(measured), distances[:, categories], measured / self._scales(categories)
             )
-        if self._factors is not None:
-            distances = estimate_distances(np.where(np.isfinite(distances), distances, np.nan), self._factors)
+        if self._estimator is not None:
+            distances = self._estimator.fill(np.where(np.isfinite(distances), distances, np.nan))
         return distances
 
     def _scales(self, positions: Sequence[int]) -> Floats:

@@ -10,10 +10,11 @@ from solid_pg.engine import limits
 from solid_pg.engine.candidates import Candidates, Query
 from solid_pg.engine.database import Backend, Row
 from solid_pg.engine.loaded import Loaded, load
+from solid_pg.engine.model import Model
 from solid_pg.engine.scoring import Scorer
 from solid_pg.errors import UNDEFINED_TABLE, SolidError
 from solid_pg.methods.cordis import Floats
-from solid_pg.methods.factors import default_factors
+from solid_pg.methods.factors import Estimator
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,12 @@ def search(db: Backend, request: Request) -> str:
     return attempt() or db.afresh(attempt) or _Search(db, replace(request, exact=True)).run()
 
 
-def _factors(loaded: Loaded) -> Floats | None:
-    """Only custom attributes need them."""
-    if not loaded.coordinates.packing.customs:
+def _estimator(loaded: Loaded) -> Estimator | None:
+    """Only custom attributes need one."""
+    packing, settings = loaded.coordinates.packing, loaded.part.settings
+    if not packing.customs:
         return None
-    return default_factors(np.array(loaded.part.settings["correlations"]), loaded.part.settings["threshold"])
+    return Model(packing.attributes, np.array(settings["correlations"]), settings).estimator
 
 
 class _Search:
@@ -67,7 +69,7 @@ class _Search:
         query = coordinates.packing.unpack([request.packed])
         matrix = coordinates.matrix(query)
         self._blank = bool(np.isnan(matrix).all()) and not any(text is not None for text in request.texts)
-        self._scorer = Scorer(coordinates, loaded.model, query, matrix, loaded.derived(_factors), request.weights)
+        self._scorer = Scorer(coordinates, loaded.model, query, matrix, loaded.derived(_estimator), request.weights)
         self._found = Candidates(
             db,
             loaded,
@@ -94,7 +96,7 @@ class _Search:
         request = self._request
         if request.candidates is not None:
             return max(k, request.candidates)
-        count = self._loaded.model.candidates * max(1.0, k / 10) ** 0.75
+        count = self._loaded.model.code.candidates * max(1.0, k / 10) ** 0.75
         packing = self._loaded.coordinates.packing
         if request.weights is not None or packing.customs:
             # The codes hold the fitted weights and nothing of a custom attribute. The further the ranking is from

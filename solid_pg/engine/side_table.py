@@ -55,7 +55,7 @@ class SideTable:
     def create(self, db: Backend) -> None:
         relation = self._loaded.relation
         keys = "".join(f"{key} {c.sql_type} NOT NULL, " for key, c in zip(self.keys, self._key.columns, strict=True))
-        code = f"{relation.vector_schema}.halfvec({self._loaded.model.width})"
+        code = f"{relation.vector_schema}.halfvec({self._loaded.model.code.width})"
         others = f", others {code}[]" if self._key.deferrable else ""
         db.rows(f"CREATE TABLE {self.name} ({keys}code {code} STORAGE PLAIN NOT NULL{others})")
         db.rows(f"COMMENT ON TABLE {self.name} IS 'Codes of a solid_pg index: see solid.indexes.'")
@@ -90,7 +90,7 @@ class SideTable:
                        current_setting('max_parallel_maintenance_workers')::integer AS workers FROM {self.name}"""
         )
         # A parallel build takes all of maintenance_work_mem at once, from shared memory.
-        memory = min(facts["allowed"], 2**24 + facts["codes"] * (2 * self._loaded.model.width + _NODE_BYTES))
+        memory = min(facts["allowed"], 2**24 + facts["codes"] * (2 * self._loaded.model.code.width + _NODE_BYTES))
 
         def build(workers: int) -> None:
             # PostgreSQL would pick workers by the table's bytes, and codes take few for the work of their graph.

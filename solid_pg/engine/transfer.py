@@ -18,6 +18,7 @@ from solid_pg.engine.selection import with_metric
 from solid_pg.errors import BAD_DATA, SolidError
 from solid_pg.methods import storage
 from solid_pg.methods.coder import Coder
+from solid_pg.methods.cordis import LEAST_TYPICAL
 from solid_pg.methods.network import Network
 
 _COUNTS = ("sample_rows", "seed", "rows_used", "table_rows")
@@ -75,6 +76,7 @@ def _attribute(db: Backend, relation: Relation, given: dict[str, Any]) -> Attrib
         with_metric(db, relation, column, given["metric"]),
         width=int(_bounded(given["width"], 1, limits.DIMENSIONS)),
         scale=_bounded(given["scale"], *limits.SCALES),
+        typical=_bounded(given["typical"], LEAST_TYPICAL, 1),
         weight=limits.weight(column.name, given["weight"]),
         present=_bounded(given["present"], 0, 1),
         centre=_bounded(given["centre"], -1e100, 1e100),

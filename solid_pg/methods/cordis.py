@@ -6,7 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from solid_pg.methods.outliers import outlying
+
 Floats = NDArray[np.float64]
+
+LEAST_TYPICAL = 1e-5
+"""Distances are divided by the typical one in single precision, where a smaller could overflow."""
 
 _PAIR_CELLS = 2_000_000
 _MOST_PAIRS = 100_000
@@ -65,6 +70,8 @@ class Survey:
     """What a sample says of each attribute. Scale and diameter are NaN where no two rows have the attribute."""
 
     scales: Floats
+    typical: Floats
+    """The mean distance without outliers, as a share of the scale."""
     diameters: Floats
     correlations: Floats
 
@@ -86,14 +93,20 @@ def survey(
     rows = len(present)
     fair = rows if fair_rows is None else fair_rows
     first, second = _pairs(present, np.random.default_rng(seed))
-    scales, diameters, observations = [], [], []
+    scales, typical, diameters, observations = [], [], [], []
     for matrix, has in zip(matrices, present.T, strict=True):
-        np.fill_diagonal(matrix, 0 if form == "means" else np.nan)
-        observations.append(np.where(has, _mean(matrix, axis=1), np.nan) if form == "means" else matrix[first, second])
+        np.fill_diagonal(matrix, 0)
+        means = np.where(has, _mean(matrix, axis=1), np.nan) if form == "means" else None
         np.fill_diagonal(matrix, np.nan)
+        distances = matrix[first, second]
+        far = outlying(distances, pairs=True)
+        usual = np.where(far, np.nan, distances)
+        observations.append(usual if means is None else means)
+        typical.append(max(float(_mean(usual) / _mean(distances)), LEAST_TYPICAL) if far.any() else 1.0)
         scales.append(_mean(matrix[:fair, :fair] if has[:fair].sum() >= has[fair:].sum() else matrix))
         diameters.append(np.fmax.reduce(matrix, axis=None))
-    return Survey(np.array(scales), np.array(diameters), correlate(np.column_stack(observations), correlation))
+    correlations = correlate(np.column_stack(observations), correlation)
+    return Survey(np.array(scales), np.array(typical), np.array(diameters), correlations)
 
 
 def _mean(matrix: Floats, axis: int | None = None) -> Floats:

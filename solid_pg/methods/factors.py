@@ -1,5 +1,7 @@
 """Compatibility factors: how much attribute `a` says about a missing attribute `p`, as a matrix [a, p]."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from solid_pg.methods.cordis import Floats
@@ -30,9 +32,16 @@ def paper_factors(correlations: Floats, threshold: float) -> Floats:
     return factors
 
 
-def estimate_distances(distances: Floats, factors: Floats) -> Floats:
-    """Fill the NaN of `distances` (pairs, attributes) by the default method, as the generated SQL does."""
-    shared = ~np.isnan(distances)
-    factors = np.nan_to_num(factors)
-    estimates = (1 + np.where(shared, distances, 0) @ factors) / (1 + shared @ factors)
-    return np.where(shared, distances, estimates)
+class Estimator(NamedTuple):
+    """The default method, as the generated SQL computes it."""
+
+    factors: Floats
+    typical: Floats
+    """(attributes,): the mean distance without outliers, in scales. It is 1 for an attribute that has none."""
+
+    def fill(self, distances: Floats) -> Floats:
+        """`distances` (pairs, attributes) with estimates in place of NaN."""
+        shared = ~np.isnan(distances)
+        factors = np.nan_to_num(self.factors)
+        estimates = (1 + np.where(shared, distances / self.typical, 0) @ factors) / (1 + shared @ factors)
+        return np.where(shared, distances, np.where(shared.any(axis=-1, keepdims=True), self.typical * estimates, 1))

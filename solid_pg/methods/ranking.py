@@ -42,12 +42,18 @@ class Ranking:
     category  (|x|_2^2 + u) / gap, at most gap: the chance of differing, times the distance if they do
     ========  ==========================================================================================
 
-    With no doubt, each is the metric of `Space`.
+    With no doubt, each is the metric of `Space`. Where the query has the attribute, `u` gains `bias v_t`.
     """
 
     space: Space
     gaps: Matrix
+    """(attributes,): see `category_gaps`."""
     c: float
+    bias: Matrix
+    """(attributes,): above 0 where rows that lack the attribute differ from those that have it.
+
+    A query's own gaps say nothing of its values, since it may leave out what its author does not care about.
+    """
 
     @cached_property
     def _having(self) -> dict[str, NDArray[np.intp]]:
@@ -58,7 +64,13 @@ class Ranking:
     def _spread(self) -> Matrix:
         """What turns a variance into doubt."""
         wide_l1 = (np.array(self.space.metrics) == "l1") & (np.array(self.space.widths) > 1)
-        return (self.c * np.where(wide_l1, 2 / np.pi * np.array(self.space.widths), 1)).astype(np.float32)
+        return np.where(wide_l1, 2 / np.pi * np.array(self.space.widths), 1).astype(np.float32)
+
+    def _doubt(self, query: Matrix, row: Matrix, a: int | slice = slice(None)) -> Matrix:
+        """From the variances of attribute `a`."""
+        spread = self._spread[a]
+        doubt: Matrix = row * ((self.c + self.bias[a] * (query == 0)) * spread) + query * (self.c * spread)
+        return doubt
 
     def squares(self, difference: Matrix) -> Matrix:
         """(rows, attributes): each block's squared l2 norm."""
@@ -73,7 +85,7 @@ class Ranking:
         norms = self.squares(difference)
         if (l1 := self._having.get("l1")) is not None:
             norms[:, l1] = np.add.reduceat(np.abs(difference), self.space.starts, axis=1)[:, l1] ** 2
-        doubt = (rows.variance + queries.variance) * self._spread
+        doubt = self._doubt(queries.variance, rows.variance)
         norms += doubt
         distances = np.sqrt(norms)
         if (cosine := self._having.get("cosine")) is not None:
@@ -94,7 +106,7 @@ class Ranking:
 
     def across(self, a: int, norms: Matrix, queries: Completed, rows: Completed) -> Matrix:
         """(queries, rows): attribute `a`'s distances, given its `norms`."""
-        doubt = (queries.variance[:, a, None] + rows.variance[:, a]) * self._spread[a]
+        doubt = self._doubt(queries.variance[:, a, None], rows.variance[:, a], a)
         total: Matrix = norms + doubt
         if self.space.metrics[a] == "category":
             return _category(total, doubt, self.gaps[a])

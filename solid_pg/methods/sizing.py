@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from solid_pg.methods.code import Code
 from solid_pg.methods.network import Network
 from solid_pg.methods.ranking import Completed, Ranking, squared_distances
 from solid_pg.methods.recall import Distances, neighbours
@@ -29,17 +30,6 @@ GRAPH_BYTES = 280
 """What HNSW stores for a row beside its vector."""
 
 
-class Plan(NamedTuple):
-    """The fields of `Coder` that describe its code."""
-
-    centre: Matrix
-    stretch: Matrix
-    axes: Matrix
-    remainder: float
-    candidates: int
-    recall: float
-
-
 class Trial(NamedTuple):
     cost: float
     axes: int
@@ -50,7 +40,7 @@ class Trial(NamedTuple):
 
 def choose_code(
     X: Matrix, network: Network, ranking: Ranking, table_rows: int, rng: np.random.Generator, tick: Tick
-) -> Plan:
+) -> Code:
     """The code that reaches the target recall at the least cost of a search."""
     space, coordinates = ranking.space, X.shape[1]
     limit = min(20_000, 16_000_000 // coordinates, 600_000 // len(space.widths))
@@ -72,7 +62,7 @@ def choose_code(
     np.clip(sample.values, -OUTLIER, OUTLIER, out=sample.values)
     final_axes = _principal_axes(sample.values, rng, tick)
     if rows <= MIN_CANDIDATES:
-        return Plan(centre, stretch, final_axes, 1.0, max(MIN_CANDIDATES, min(table_rows, 200)), 1.0)
+        return Code(space, centre, stretch, final_axes, 1.0, max(MIN_CANDIDATES, min(table_rows, 200)), 1.0)
     stretched = tried.values
     axes = _principal_axes(sample.values[len(stretched) :], rng, tick) if halved else final_axes
 
@@ -96,7 +86,7 @@ def choose_code(
         if min(trials).cost <= _cost(MIN_CANDIDATES, count + 1, coordinates):
             break
     best = min(trials)
-    return Plan(centre, stretch, final_axes[:, : best.axes].copy(), best.remainder, best.candidates, best.recall)
+    return Code(space, centre, stretch, final_axes[:, : best.axes].copy(), best.remainder, best.candidates, best.recall)
 
 
 class Judge:

@@ -18,6 +18,7 @@ from solid_pg.methods.axes import Array
 FORMAT = 1
 _MODULE_OF = {
     "Basis": "reduction",
+    "Code": "code",
     "Coder": "coder",
     "Layers": "layers",
     "Linear": "linear",
@@ -25,6 +26,7 @@ _MODULE_OF = {
     "Nonlinear": "nonlinear",
     "Popov": "paper",
     "Projection": "default",
+    "Ranking": "ranking",
     "Reduction": "reduction",
     "Space": "space",
 }

@@ -1,9 +1,12 @@
-"""Chooses an index's network and its `c`, on cells that are present but hidden."""
+"""Chooses an index's network and its ranking, on cells that are present but hidden."""
+
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from solid_pg.methods.network import Network, train
+from solid_pg.methods.outliers import outlying
 from solid_pg.methods.ranking import Completed, Ranking, category_gaps
 from solid_pg.methods.recall import blank, recall
 from solid_pg.methods.space import Matrix, Space, Tick
@@ -12,14 +15,14 @@ K = 10
 QUERIES = 300
 C_GRID = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0)
 C_NEUTRAL = 0.35
+BIAS = 1.5
+"""The squared bias of a fill, in variances, if being missing follows wholly from the value."""
 HIDDEN_SHARE = 0.2
 CHUNK_CELLS = 500_000
 NONLINEAR_ROWS = 500
 """On fewer rows, held-out cells cannot tell the two networks apart."""
 NONLINEAR_WIDTH, NONLINEAR_CELLS = 64, 400_000
 """Beyond either, a second training takes more than a few seconds."""
-FAR = 8
-"""An outlier is this many times as far from the median as 95% of the values are."""
 WORTHWHILE = 0.98
 """The layers slow every search and write, so they must cut the error to this share."""
 
@@ -51,13 +54,12 @@ def _without_outliers(X: Matrix, space: Space) -> Matrix:
     cleaned = X
     for block in space.blocks:
         rows = np.flatnonzero(~np.isnan(X[:, block]).any(axis=1))
-        if len(rows) < 2 * K:
+        if not len(rows):
             continue
         centre = np.median(X[rows[:: 1 + len(rows) // 500], block], axis=0)
         chunks = np.array_split(rows, 1 + len(rows) * len(centre) // CHUNK_CELLS)
         distances = np.concatenate([np.linalg.norm(X[chunk, block] - centre, axis=1) for chunk in chunks])
-        usual = np.quantile(distances, 0.95)
-        if usual > 0 and len(far := rows[distances > FAR * usual]):
+        if len(far := rows[outlying(distances)]):
             cleaned = X.copy() if cleaned is X else cleaned
             cleaned[far, block] = np.nan
     return cleaned
@@ -75,9 +77,8 @@ def choose_ranking(X: Matrix, space: Space, network: Network, rng: np.random.Gen
     A distance that was unknown from the start gets the same neutral estimate in the truth and in every trial,
     so only distances that were measured, then hidden, tell the trials apart.
     """
-    gaps = category_gaps(X, space)
-    neutral = Ranking(space, gaps, C_NEUTRAL)
     attributes = len(space.widths)
+    neutral = Ranking(space, category_gaps(X, space), C_NEUTRAL, np.zeros(attributes, np.float32))
     cells = 1_500_000 if "l1" in space.metrics else 4_000_000  # l1 norms cannot use a matrix product
     sample = X[rng.permutation(len(X))[: min(3000, 60_000 // attributes, cells // X.shape[1])]]
     if len(sample) <= 2 * K or attributes == 1:
@@ -87,7 +88,7 @@ def choose_ranking(X: Matrix, space: Space, network: Network, rng: np.random.Gen
     sample[np.repeat(blank(len(sample), attributes, HIDDEN_SHARE, rng), space.widths, axis=1)] = np.nan
     guessed = complete(network, sample, everyone, tick)
 
-    trials = [Ranking(space, gaps, c) for c in C_GRID]
+    trials = [replace(neutral, c=c) for c in C_GRID]
     truth = np.zeros((min(QUERIES, len(sample)), len(sample)), np.float32)
     np.fill_diagonal(truth, np.inf)
     found = [truth.copy() for _ in trials]
@@ -99,4 +100,22 @@ def choose_ranking(X: Matrix, space: Space, network: Network, rng: np.random.Gen
         norms = neutral.norms(a, guessed.take(first), guessed)
         for trial, total in zip(trials, found, strict=True):
             total += weight * np.where(measured, trial.across(a, norms, guessed.take(first), guessed), before)
-    return trials[int(np.argmax([recall(truth, total, K) for total in found]))]
+    best = trials[int(np.argmax([recall(truth, total, K) for total in found]))]
+    return replace(best, bias=BIAS * _dependence(known, space))
+
+
+def _dependence(sample: Completed, space: Space) -> Matrix:
+    """(attributes,): the correlation of being missing with the predicted value; 0 unless it stands out from chance.
+
+    Cells hidden at random cannot show how wrong the fills are where values go missing for being high or low.
+    """
+    found = np.zeros(len(space.widths), np.float32)
+    for a, block in enumerate(space.blocks):
+        missing = sample.variance[:, a] > 0
+        fills, given = sample.values[missing, block], sample.values[~missing, block]
+        if min(len(fills), len(given)) >= K:
+            within = fills.var(axis=0).sum()
+            chance = within / len(fills) + given.var(axis=0).sum() / len(given)
+            between = (np.square(fills.mean(axis=0) - given.mean(axis=0)).sum() - 4 * chance) * missing.var()
+            found[a] = np.sqrt(between / (between + within)) if between > 0 else 0
+    return found

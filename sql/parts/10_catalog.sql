@@ -107,12 +107,13 @@ WHERE kind = 'model';
 COMMENT ON VIEW solid.models IS 'Each table''s similarity model.';
 
 CREATE VIEW solid.attributes AS
-SELECT relation, columns[position] AS attribute, a.metric, a.width AS dimensions, a.scale, a.weight, a.present,
-       position::integer
+SELECT relation, columns[position] AS attribute, a.metric, a.width AS dimensions, a.scale, a.typical,
+       a.weight, a.present, position::integer
 FROM solid._visible,
      ROWS FROM (jsonb_to_recordset(attributes) AS (metric text, width integer, scale double precision,
-                                                   weight double precision, present double precision))
-     WITH ORDINALITY a(metric, width, scale, weight, present, position)
+                                                   typical double precision, weight double precision,
+                                                   present double precision))
+     WITH ORDINALITY a(metric, width, scale, typical, weight, present, position)
 WHERE kind = 'model';
 COMMENT ON VIEW solid.attributes IS 'Each model''s attributes, and the share of sampled rows that have each.';
 

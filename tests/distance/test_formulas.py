@@ -1,6 +1,7 @@
 """Both methods against plain NumPy statements of their formulas, and an example worked out by hand."""
 
 import itertools
+import math
 
 import numpy as np
 import pytest
@@ -9,11 +10,13 @@ from scipy.stats import spearmanr
 ALL_PAIRS = "SELECT solid_dist(t, q{}) FROM items t, items q ORDER BY t.id, q.id"
 
 
-def make_items(db, widths, rows=40):
+def make_items(db, widths, rows=40, outliers=False):
     rng = np.random.default_rng(len(widths))
     common = rng.normal(size=(rows, 1))
     blocks = [(common * rng.uniform(0.5, 3) + rng.normal(size=(rows, w))).astype(np.float32) for w in widths]
-    for block in blocks:
+    for place, block in enumerate(blocks):
+        if outliers and place % 2:
+            block[place % 5] *= 1_000
         block[5:][rng.random(rows - 5) < 0.3] = np.nan
     types = ", ".join(f"a{i} {'float8' if w == 1 else f'vector({w})'}" for i, w in enumerate(widths))
     db.execute(f"CREATE TABLE items (id int PRIMARY KEY, {types})")
@@ -39,14 +42,18 @@ def correlations(metrics, form, correlate=lambda x, y: np.corrcoef(x, y)[0, 1]):
 
 def default_distances(metrics, weights):
     d = metrics / np.nanmean(metrics[np.triu_indices(len(metrics), 1)], axis=0)
-    r = np.clip(correlations(metrics, "pairs"), 0, 0.99)
+    pairs = d[np.triu_indices(len(d), 1)]
+    enough = (~np.isnan(pairs)).sum(axis=0) >= 400
+    usual = np.where(enough & (d > 8 * np.nanquantile(pairs, 0.95**2, axis=0)), np.nan, d)
+    typical = np.nanmean(usual[np.triu_indices(len(d), 1)], axis=0)
+    r = np.clip(correlations(usual, "pairs"), 0, 0.99)
     terms = d.copy()
     for p in range(len(r)):
         strongest = sorted((a for a in range(len(r)) if a != p), key=lambda a: -r[a, p])[:8]
-        f = r[strongest, p] / (1 - r[strongest, p])
-        estimate = (1 + np.nansum(d[:, :, strongest] * f, axis=2)) / (1 + ~np.isnan(d[:, :, strongest]) @ f)
+        f, evidence = r[strongest, p] / (1 - r[strongest, p]), (d / typical)[:, :, strongest]
+        estimate = typical[p] * (1 + np.nansum(evidence * f, axis=2)) / (1 + ~np.isnan(evidence) @ f)
         terms[:, :, p] = np.where(np.isnan(d[:, :, p]), estimate, d[:, :, p])
-    result = terms @ weights / weights.sum()
+    result = np.where(np.isnan(d).all(axis=2), 1, terms @ weights / weights.sum())
     np.fill_diagonal(result, np.isnan(d[np.diag_indices(len(d))]).all(axis=1))
     return result
 
@@ -65,7 +72,8 @@ def paper_distances(metrics):
 
 
 def fetch(db, sql):
-    return np.array(db.execute(sql).fetchall()).reshape(40, 40)
+    distances = np.array(db.execute(sql).fetchall())
+    return distances.reshape(math.isqrt(len(distances)), -1)
 
 
 SHAPES = {"few": [1, 4, 1, 8], "many": [1] * 14, "wide": [300, 200, 1], "past the argument limit": [1] * 95}
@@ -81,6 +89,19 @@ def test_default_method(db, shape):
     weights[0] = 5
     reweighted = fetch(db, ALL_PAIRS.format(""", weights => '{"a0": 5}'"""))
     assert reweighted == pytest.approx(default_distances(metrics, weights), rel=1e-5)
+
+
+@pytest.mark.parametrize("shape", ["few", "many"])
+def test_estimates_stay_typical_beside_outliers(db, shape):
+    metrics = make_items(db, SHAPES[shape], rows=60, outliers=True)
+    db.execute("CALL solid_fit('items')")
+    typical = [share for (share,) in db.execute("SELECT typical FROM solid.attributes ORDER BY position")]
+    assert set(typical[::2]) == {1} and min(typical[1::2]) < 0.1
+    expected = pytest.approx(default_distances(metrics, np.ones(metrics.shape[2])), rel=1e-5)
+    assert fetch(db, ALL_PAIRS.format("")) == expected
+    assert fetch(db, ALL_PAIRS.format(""", weights => '{"a0": 1}'""")) == expected
+    to_nothing = "SELECT solid_dist(t, '{}'::jsonb), e.distance FROM items t, solid_explain(t, '{}'::jsonb) e"
+    assert np.array(db.execute(to_nothing).fetchall()) == pytest.approx(1)
 
 
 def test_paper_method(db):

@@ -59,10 +59,22 @@ def test_default_candidates_hold_on_a_table_larger_than_the_sample(share):
     truth, codes = exact(coder, queries, stored), coder.encode(stored)
     found = np.full_like(truth, np.inf)
     for q, query in enumerate(queries):
-        nearest = np.linalg.norm(codes - coder.probe(query[None]).code, axis=1).argsort()[: coder.candidates]
+        nearest = np.linalg.norm(codes - coder.probe(query[None]).code, axis=1).argsort()[: coder.code.candidates]
         found[q, nearest] = truth[q, nearest]
     assert recall(truth, found, 10) >= 0.95
-    assert coder.candidates < 200
+    assert coder.code.candidates < 200
+
+
+def test_rows_that_lack_their_high_values_are_held_off(coder):
+    assert not coder.ranking.bias.any()
+    complete = table(700, 0)[0]
+    high = (complete > np.quantile(complete, 0.7, axis=0))[:, SPACE.starts] & [False, True, True, True]
+    X = np.where(np.repeat(high, SPACE.widths, axis=1), np.nan, complete)
+    biased = tune(X, SPACE, table_rows=700, tick=quiet)
+    assert (biased.ranking.bias > 0).tolist() == [False, True, True, True]
+    truth = np.array([measured(x, complete[100:]) @ WEIGHTS for x in complete[:100]])
+    coalesce = np.array([np.nan_to_num(measured(x, X[100:]), nan=1) @ WEIGHTS for x in X[:100]])
+    assert recall(truth, exact(biased, X[:100], X[100:]), 10) > recall(truth, coalesce, 10)
 
 
 def test_only_stored_codes_carry_doubt(coder):
@@ -98,7 +110,7 @@ def test_degenerate_tables_tune(rows, value):
     coder = tune(X, Space((1, 2, 3), ("l2", "l1", "category"), (1, 0, 1)), table_rows=1000, tick=quiet)
     assert np.isfinite(coder.encode(X)).all()
     assert np.isfinite(coder.probe(X[:1]).distances(X)).all()
-    assert coder.candidates >= 10
+    assert coder.code.candidates >= 10
 
 
 def test_the_same_seed_gives_the_same_coder(coder):

@@ -57,6 +57,8 @@ class Attribute:
     """l2, l1, cosine, category, or the qualified name of the user's function."""
     width: int = 1
     scale: float = 1.0
+    typical: float = 1.0
+    """The mean distance without outliers, in scales."""
     weight: float = 1.0
     present: float = 0.0
     centre: float = 0.0
