@@ -10,7 +10,7 @@ from solid_pg.methods.space import Matrix, Tick
 Array = NDArray[Any]
 
 _EXTRA_AXES = 16
-_PASSES = 4
+_SHORT_ROWS, _LONGEST_DIRECT = 256, 1_200
 
 
 def leading_axes(covariance: Array, count: int) -> Array:
@@ -22,15 +22,19 @@ def leading_axes(covariance: Array, count: int) -> Array:
     return axes
 
 
-def principal_axes(centred: Matrix, count: int, rng: np.random.Generator, tick: Tick) -> Matrix:
+def principal_axes(centred: Matrix, count: int, rng: np.random.Generator, tick: Tick, passes: int = 4) -> Matrix:
     """`leading_axes` of complete rows. Wide rows take subspace iteration, which needs no covariance matrix."""
     width = centred.shape[1]
-    if width <= max(256, count + _EXTRA_AXES):
+    if width <= max(_SHORT_ROWS, min(4 * count, _LONGEST_DIRECT), count + _EXTRA_AXES):
+        tick("finding principal axes")
         return leading_axes((centred.T @ centred).astype(np.float64), count).astype(np.float32)
     basis = rng.standard_normal((width, count + _EXTRA_AXES), dtype=np.float32)
-    for _ in range(_PASSES):
+    for _ in range(passes):
         tick("finding principal axes")
-        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+        basis = centred.T @ (centred @ basis)
+        tick("finding principal axes")
+        basis = np.linalg.qr(basis)[0]
+    tick("finding principal axes")
     scores = (centred @ basis).astype(np.float64)
     return np.asarray(basis @ leading_axes(scores.T @ scores, count), np.float32)
 

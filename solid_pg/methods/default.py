@@ -91,7 +91,7 @@ class Projection:
 
 
 def fit_default(
-    X: Matrix, space: Space, hidden: int | None, dims: int, rng: np.random.Generator, tick: Tick
+    X: Matrix, space: Space, hidden: int | None, dims: int, rng: np.random.Generator, tick: Tick, least_gain: float
 ) -> tuple[Projection, Array, Array]:
     """The model, with each attribute's held-out squared error and that of the mean."""
     reduction = fit_reduction(X, space, dims, rng, tick)
@@ -107,7 +107,8 @@ def fit_default(
 
     nonlinear = None
     if hidden:
-        nonlinear = fit_nonlinear(trials[0], reduction.inner, plain[0].model, fills[0], hidden, rng, tick)
+        nonlinear = fit_nonlinear(trials[0], reduction.inner, plain[0].model, fills[0], hidden, least_gain, rng, tick)
+    if nonlinear:
         # The layers have seen the cells that the other trials hide.
         trials, fills, variances = trials[:1], (nonlinear.blend(trials[0].shown, fills[0]),), variances[:1]
 

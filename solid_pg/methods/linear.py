@@ -11,8 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from solid_pg.methods.axes import Array
-from solid_pg.methods.patterns import Batch, PatternCache, batches
+from solid_pg.methods.patterns import Batch, Mask, PatternCache, batches
 from solid_pg.methods.space import Tick
+
+_LEAF = 8
 
 
 class Terms(NamedTuple):
@@ -41,7 +43,9 @@ class Linear:
 
     @cached_property
     def precision(self) -> Array:
-        return np.linalg.inv(self.covariance)
+        inverse = np.linalg.inv(self.covariance)
+        # Cholesky reads one triangle, whose rounding errors alone would swamp the small eigenvalues.
+        return np.asarray((inverse + inverse.T) / 2)
 
     @cached_property
     def _pulls(self) -> Array:
@@ -55,20 +59,29 @@ class Linear:
     def _cache(self) -> PatternCache[Terms]:
         return PatternCache(lambda terms: sum(part.nbytes for part in terms))
 
-    def terms(self, batch: Batch) -> Terms:
-        if batch.real is not None:
-            return self._solve(batch)
-        key = batch.gaps.tobytes()
-        return self._cache.get(key) or self._cache.put(key, self._solve(batch))
+    @cached_property
+    def _padded(self) -> Array:
+        """The precision, then as many coordinates again that are independent of all."""
+        padded = np.eye(2 * len(self.precision))
+        padded[: len(self.precision), : len(self.precision)] = self.precision
+        return padded
 
-    def _solve(self, batch: Batch) -> Terms:
-        block = self.precision[batch.gaps[:, :, None], batch.gaps[:, None, :]]
-        if batch.real is None:
-            scatter = np.linalg.inv(block)
+    def terms(self, batch: Batch) -> Terms:
+        if batch.real is None or batch.novel is None:
+            key = batch.gaps.tobytes()
+            return self._cache.get(key) or self._cache.put(key, self._solve(batch.gaps))
+        terms = self._solve(batch.gaps[batch.novel], batch.real[batch.novel])
+        return terms if batch.novel.all() else Terms(*(part[np.cumsum(batch.novel) - 1] for part in terms))
+
+    def _solve(self, gaps: Array, real: Mask | None = None) -> Terms:
+        if real is None:
+            scatter = np.linalg.inv(self.precision[gaps[:, :, None], gaps[:, None, :]])
         else:
-            real = batch.real[:, :, None] & batch.real[:, None, :]
-            scatter = np.linalg.inv(np.where(real, block, np.eye(block.shape[1]))) * real
-        pulls = self._pulls[batch.gaps]
+            size, diagonal = len(self._padded), np.arange(gaps.shape[1])
+            places = np.where(real, gaps, size // 2 + diagonal)
+            scatter = _inverses(self._padded.take(size * places[:, :, None] + places[:, None, :]))
+            scatter[:, diagonal, diagonal] *= real
+        pulls = self._pulls[gaps]
         shifts = scatter.astype(np.float32) @ pulls
         return Terms(scatter, shifts, (self._bias + 0.5 * np.einsum("pgk,pgk->pk", pulls, shifts))[:, None])
 
@@ -112,10 +125,30 @@ class Linear:
 
     def unrolled(self, gaps: Array) -> tuple[Array, Array, Array, Array]:
         """(slope, gate, bias, shifts) of one pattern: fills = z @ slope + softmax(z @ gate + bias) @ shifts."""
-        scatter, shifts, bias = (part[0] for part in self._solve(Batch(np.zeros((1, 1), np.intp), gaps[None], None)))
+        scatter, shifts, bias = (part[0] for part in self._solve(gaps[None]))
         coupling = self.precision[gaps].T
         gate = self._pulls - coupling @ shifts
         return -coupling @ scatter, self.sharpness * gate, self.sharpness * bias[0], shifts.T
+
+
+def _inverses(matrices: Array) -> Array:
+    """Of a stack of positive definite matrices. LAPACK's general inverse is slower on these sizes."""
+    if matrices.shape[1] <= 2 * _LEAF or len(matrices) < _LEAF:
+        return np.linalg.inv(matrices)
+    roots = np.linalg.cholesky(matrices)
+    _invert_triangles(roots)
+    return np.asarray(roots.transpose(0, 2, 1) @ roots)
+
+
+def _invert_triangles(lower: Array) -> None:
+    if lower.shape[1] <= _LEAF:
+        lower[:] = np.linalg.inv(lower)
+        return
+    half = lower.shape[1] // 2
+    first, below, last = lower[:, :half, :half], lower[:, half:, :half], lower[:, half:, half:]
+    _invert_triangles(first)
+    _invert_triangles(last)
+    np.matmul(-last, below @ first, out=below)
 
 
 def softmax(scores: Array) -> Array:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -58,12 +59,16 @@ def train(
     space: Space,
     *,
     hidden: int | None = None,
+    least_gain: float = 0.0,
     method: str = "default",
     dims: int = 2,
     seed: int = 0,
     tick: Tick = lambda progress: None,
 ) -> Network:
-    """Trains the linear network, or the five-layer one if `hidden` gives the width of its non-linear layers."""
+    """Trains the linear network, or the five-layer one if `hidden` gives the width of its non-linear layers.
+
+    The default method keeps such layers only if they take the share `least_gain` off the held-out squared error.
+    """
     if method not in ("default", "paper"):
         raise SolidError(f'unknown method "{method}"', "Use 'default' or 'paper'.")
     if not 1 <= dims <= MAX_DIMS:
@@ -72,7 +77,7 @@ def train(
         raise SolidError(f"hidden must be between 1 and {MAX_HIDDEN}, not {hidden}", "Omit it for a linear network.")
     if not X.size:
         raise SolidError("there are no values to train on", sqlstate=BAD_DATA)
-    fit = fit_paper if method == "paper" else fit_default
+    fit = fit_paper if method == "paper" else partial(fit_default, least_gain=least_gain)
     model, errors, mean_errors = fit(np.asarray(X, np.float32), space, hidden, dims, np.random.default_rng(seed), tick)
     measured = errors[~np.isnan(errors)]
     return Network(space, model, float(measured.mean()) if len(measured) else 0.0, _root(errors), _root(mean_errors))

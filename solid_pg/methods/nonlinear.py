@@ -36,9 +36,19 @@ class Nonlinear:
 
 
 def fit_nonlinear(
-    trial: Trial, space: Space, base: Linear, linear_fill: Array, hidden: int, rng: np.random.Generator, tick: Tick
-) -> Nonlinear:
-    """Trains on the trial's shown cells. Its hidden cells choose when to stop and how far to trust the result."""
+    trial: Trial,
+    space: Space,
+    base: Linear,
+    linear_fill: Array,
+    hidden: int,
+    least_gain: float,
+    rng: np.random.Generator,
+    tick: Tick,
+) -> Nonlinear | None:
+    """Trains on the trial's shown cells. Its hidden cells choose when to stop and how far to trust the result.
+
+    Gives up unless it is on course to take the share `least_gain` off the linear network's squared error.
+    """
     rows, size = trial.shown.shape
     layers = Layers.random((2 * size, hidden, min(hidden, 2 * size), hidden, size), rng)
     layers.weights[-1][:] = 0
@@ -48,6 +58,7 @@ def fit_nonlinear(
     optimiser = Adam(layers, _RATE * min(1, (64 / hidden) ** 0.5), lessons * _LESSON // _BATCH, _DECAY)
     check = trial.head(_LESSON)
     best, least = Nonlinear(base, layers.copy(), 0.0), np.inf
+    linear_error = score([check], [linear_fill[:_LESSON]], space)
     for lesson in range(1, lessons + 1):
         truth = trial.shown[rng.integers(rows, size=_LESSON)]
         hide = (rng.random((_LESSON, units[-1] + 1)) < max(0.15, 1 / (units[-1] + 2)))[:, units]
@@ -63,6 +74,8 @@ def fit_nonlinear(
             trust, error = _best_trust(check, space, linear_fill[:_LESSON], candidate.fill(check.shown))
             if error < least:
                 best, least = replace(candidate, trust=trust), error
+            if least_gain and lesson > lessons / 8 and least >= linear_error * (1 - least_gain * lesson / lessons):
+                return None
     return best
 
 

@@ -12,44 +12,54 @@ from solid_pg.methods.axes import Array
 Mask = NDArray[np.bool_]
 T = TypeVar("T")
 
-_BATCH_CELLS = 300_000
-_FEW_PATTERNS = 64  # up to here even a lone row is worth a batch, as its solution is likely to be cached
-_WORTH_SHARING = 2_500  # rows * gaps squared, above which solving once beats the overhead of a separate batch
+_BATCH_CELLS = 200_000
+# Up to this many patterns, their solutions are likely to be cached, so a batch of one pattern costs little.
+_FEW_PATTERNS = 64
+# The cells of its rows' solutions, from which such a batch pays: with few patterns, and with more.
+_WORTH_SHARING = (2_500, 30_000)
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Either one pattern with all its rows, or many patterns with one row each."""
+    """Either one pattern with all its rows, or many lone rows."""
 
-    rows: Array  # (patterns, rows of each)
-    gaps: Array  # (patterns, most gaps): missing coordinates, padded with present ones
-    real: Mask | None  # False on the padding; None for a single pattern, which has none
+    rows: Array  # (1, rows) or (rows, 1)
+    gaps: Array  # (len(rows), most gaps): missing coordinates, padded with present ones
+    real: Mask | None = None  # False on the padding; None for a single pattern, which has none
+    novel: Mask | None = None  # False where a lone row has the pattern of the one before
+
+    @property
+    def patterns(self) -> int:
+        return 1 if self.novel is None else int(self.novel.sum())
+
+    @staticmethod
+    def of_row(gaps: Array) -> "Batch":
+        return Batch(np.zeros((1, 1), np.intp), gaps[None])
 
 
 def batches(missing: Mask, depth: int = 1) -> list[Batch]:
     """Covers every row once. `depth` is the number of values that the caller holds per gap."""
     if len(missing) == 1:
-        return [Batch(np.zeros((1, 1), np.intp), np.flatnonzero(missing)[None], None)]
+        return [Batch.of_row(np.flatnonzero(missing))]
     packed = np.ascontiguousarray(np.packbits(missing, axis=1))
     _, pattern, sizes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True, return_counts=True)
     counts = missing.sum(axis=1)
-    shared = sizes[pattern] * (counts + 4) ** 2 >= _WORTH_SHARING
+    shared = sizes[pattern] * (counts + 4) ** 2 >= _WORTH_SHARING[len(sizes) > _FEW_PATTERNS]
     if len(sizes) > _FEW_PATTERNS:
         shared &= sizes[pattern] > 3
+    order = np.lexsort((pattern, -counts))
     found = []
-    if shared.any():
-        rows = np.flatnonzero(shared)
-        rows = rows[np.argsort(pattern[rows], kind="stable")]
+    if len(rows := order[shared[order]]):
         for group in np.split(rows, np.flatnonzero(np.diff(pattern[rows])) + 1):
-            found.append(Batch(group[None], np.flatnonzero(missing[group[0]])[None], None))
-    rows = np.flatnonzero(~shared)
-    rows = rows[np.argsort(-counts[rows], kind="stable")]
+            found.append(Batch(group[None], np.flatnonzero(missing[group[0]])[None]))
+    rows = order[~shared[order]]
     while len(rows):
         most = int(counts[rows[0]])
         size = min(_BATCH_CELLS // ((most + 1) * max(most, depth)) + 1, 512)
         group, rows = rows[:size], rows[size:]
         gaps = np.argsort(~missing[group], axis=1, kind="stable")[:, :most]
-        found.append(Batch(group[:, None], gaps, np.arange(most) < counts[group, None]))
+        novel = np.diff(pattern[group], prepend=-1) != 0
+        found.append(Batch(group[:, None], gaps, np.arange(most) < counts[group, None], novel))
     return found
 
 

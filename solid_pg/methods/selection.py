@@ -74,7 +74,7 @@ class Search:
 
 def work(inner: Array) -> float:
     """Roughly the multiplications in one round of EM."""
-    solves = sum(len(batch.gaps) * (batch.gaps.shape[1] + 16) ** 3 for batch in batches(np.isnan(inner)))
+    solves = sum(batch.patterns * (batch.gaps.shape[1] + 16) ** 3 for batch in batches(np.isnan(inner)))
     return float(solves + inner.size * inner.shape[1] / 8 + inner.shape[1] ** 3)
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from solid_pg.methods.axes import principal_axes
 from solid_pg.methods.code import Code
 from solid_pg.methods.network import Network
 from solid_pg.methods.ranking import Completed, Ranking, squared_distances
@@ -164,23 +165,6 @@ def _stretch(ranking: Ranking, sample: Completed, truth: Distances) -> Matrix:
 
 
 def _principal_axes(centred: Matrix, rng: np.random.Generator, tick: Tick) -> Matrix:
-    """(coordinates, axes), strongest first. Very wide rows are first cut down by a randomised range finder."""
+    """(coordinates, axes): as many as the widest code could use."""
     coordinates = centred.shape[1]
-    count = min(coordinates, WIDTHS[-1] - 1, max(1, 4_000_000 // coordinates))
-    if coordinates <= 1200:
-        tick("finding principal axes")
-        scatter = (centred.T @ centred).astype(np.float64)
-        tick("finding principal axes")
-        return np.linalg.eigh(scatter)[1][:, ::-1][:, :count].astype(np.float32)
-    basis = rng.standard_normal((coordinates, count), dtype=np.float32)
-    for _ in range(2):
-        tick("finding principal axes")
-        scores = centred @ basis
-        tick("finding principal axes")
-        basis = centred.T @ scores
-        tick("finding principal axes")
-        basis = np.linalg.qr(basis)[0]
-    tick("finding principal axes")
-    scores = centred @ basis
-    axes: Matrix = basis @ np.linalg.eigh((scores.T @ scores).astype(np.float64))[1][:, ::-1].astype(np.float32)
-    return axes
+    return principal_axes(centred, min(coordinates, WIDTHS[-1] - 1, 4_000_000 // coordinates), rng, tick, passes=2)

@@ -17,14 +17,15 @@ C_GRID = (0.1, 0.2, 0.35, 0.5, 0.7, 1.0)
 C_NEUTRAL = 0.35
 BIAS = 1.5
 """The squared bias of a fill, in variances, if being missing follows wholly from the value."""
-HIDDEN_SHARE = 0.2
+BLANKED = 0.2
 CHUNK_CELLS = 500_000
 NONLINEAR_ROWS = 500
 """On fewer rows, held-out cells cannot tell the two networks apart."""
 NONLINEAR_WIDTH, NONLINEAR_CELLS = 64, 400_000
-"""Beyond either, a second training takes more than a few seconds."""
-WORTHWHILE = 0.98
-"""The layers slow every search and write, so they must cut the error to this share."""
+"""Beyond either, the layers take more than a few seconds."""
+HIDDEN = 64
+WORTHWHILE = 0.04
+"""The layers slow every search and write, so they must take this share off the squared error."""
 
 
 def complete(network: Network, X: Matrix, rows: NDArray[np.intp], tick: Tick) -> Completed:
@@ -41,12 +42,9 @@ def complete(network: Network, X: Matrix, rows: NDArray[np.intp], tick: Tick) ->
 
 def choose_network(X: Matrix, space: Space, seed: int, tick: Tick) -> Network:
     """The linear network, unless the non-linear one is affordable and clearly better on held-out cells."""
-    X = _without_outliers(X, space)
-    linear = train(X, space, seed=seed, tick=tick)
-    if len(X) < NONLINEAR_ROWS or X.shape[1] > NONLINEAR_WIDTH or X.size > NONLINEAR_CELLS:
-        return linear
-    nonlinear = train(X, space, hidden=64, seed=seed, tick=tick)
-    return nonlinear if _unexplained(nonlinear) < WORTHWHILE * _unexplained(linear) else linear
+    affordable = len(X) >= NONLINEAR_ROWS and X.shape[1] <= NONLINEAR_WIDTH and X.size <= NONLINEAR_CELLS
+    hidden = HIDDEN if affordable else None
+    return train(_without_outliers(X, space), space, hidden=hidden, least_gain=WORTHWHILE, seed=seed, tick=tick)
 
 
 def _without_outliers(X: Matrix, space: Space) -> Matrix:
@@ -65,12 +63,6 @@ def _without_outliers(X: Matrix, space: Space) -> Matrix:
     return cleaned
 
 
-def _unexplained(network: Network) -> float:
-    """The weighted held-out error, as a share of the error of filling with the mean."""
-    weights = np.array(network.space.weights)
-    return float(np.nansum(weights * network.errors) / (np.nansum(weights * network.mean_errors) or 1))
-
-
 def choose_ranking(X: Matrix, space: Space, network: Network, rng: np.random.Generator, tick: Tick) -> Ranking:
     """The ranking whose `c` best recovers the neighbours after more cells are hidden.
 
@@ -85,7 +77,7 @@ def choose_ranking(X: Matrix, space: Space, network: Network, rng: np.random.Gen
         return neutral
     everyone, first = np.arange(len(sample)), slice(QUERIES)
     known = complete(network, sample, everyone, tick)
-    sample[np.repeat(blank(len(sample), attributes, HIDDEN_SHARE, rng), space.widths, axis=1)] = np.nan
+    sample[np.repeat(blank(len(sample), attributes, BLANKED, rng), space.widths, axis=1)] = np.nan
     guessed = complete(network, sample, everyone, tick)
 
     trials = [replace(neutral, c=c) for c in C_GRID]
@@ -115,7 +107,7 @@ def _dependence(sample: Completed, space: Space) -> Matrix:
         fills, given = sample.values[missing, block], sample.values[~missing, block]
         if min(len(fills), len(given)) >= K:
             within = fills.var(axis=0).sum()
-            chance = within / len(fills) + given.var(axis=0).sum() / len(given)
-            between = (np.square(fills.mean(axis=0) - given.mean(axis=0)).sum() - 4 * chance) * missing.var()
+            chance = given.var(axis=0).sum() * (1 / len(fills) + 1 / len(given))
+            between = (np.square(fills.mean(axis=0) - given.mean(axis=0)).sum() - 6 * chance) * missing.var()
             found[a] = np.sqrt(between / (between + within)) if between > 0 else 0
     return found

@@ -75,7 +75,7 @@ class Unrolled(Linear):
         if (np.repeat(missing[np.cumsum(self.widths) - 1], self.widths) != missing).any():
             return None
         gaps = np.flatnonzero(missing)
-        scatter = self.terms(Batch(np.zeros((1, 1), np.intp), gaps[None], None)).scatter.diagonal(axis1=1, axis2=2)
+        scatter = self.terms(Batch.of_row(gaps)).scatter.diagonal(axis1=1, axis2=2)
         parts = (np.ascontiguousarray(part, np.float32) for part in (*self.unrolled(gaps), scatter))
         return self._operators.put(missing.tobytes(), Operator(*parts))
 

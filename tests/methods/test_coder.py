@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
@@ -125,11 +123,11 @@ def test_a_stored_coder_answers_the_same(coder):
     assert np.array_equal(restored.probe(X[:1]).distances(X), coder.probe(X[:1]).distances(X))
 
 
-@pytest.mark.parametrize(("error", "chosen"), [(0.4, 64), (0.499, None)])
-def test_the_non_linear_network_must_be_clearly_better(monkeypatch, coder, error, chosen):
-    def network(error):
-        return replace(coder.network, errors=np.full(4, error), mean_errors=np.ones(4))
-
-    trained = {None: network(0.5), 64: network(error)}
-    monkeypatch.setattr(tuning, "train", lambda *_, hidden=None, **__: trained[hidden])
-    assert tuning.choose_network(table(600, 0.3)[1], SPACE, 0, quiet) is trained[chosen]
+@pytest.mark.parametrize("curved", [False, True])
+def test_the_non_linear_network_is_kept_only_where_it_helps(curved):
+    rng = np.random.default_rng(0)
+    causes = rng.normal(size=(1_000, 6))
+    mixed = causes @ rng.normal(size=(6, 4)) / 2.5
+    X = np.hstack([causes, np.abs(mixed) if curved else mixed]) + rng.normal(0, 0.1, (1_000, 10))
+    network = tuning.choose_network(X.astype(np.float32), Space((1,) * 10, ("l2",) * 10, (1,) * 10), 0, quiet)
+    assert (network.model.nonlinear is not None) == curved

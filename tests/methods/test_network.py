@@ -65,8 +65,8 @@ def test_fills_beat_the_mean_and_leave_present_cells_alone(kind):
 
 def test_held_out_errors_and_variances_predict_the_error_on_new_rows():
     widths = (1, 1, 4, 300)
-    network = train(blanked(flat(600, 306, noise=0.5), 0.2, widths), space_of(*widths))
-    X = flat(600, 306, noise=0.5, seed=5)
+    network = train(blanked(flat(2000, 306, noise=0.5), 0.2, widths), space_of(*widths))
+    X = flat(2000, 306, noise=0.5, seed=5)
     Y = blanked(X, 0.2, widths)
     filled, variance = network.reconstruct(Y)
     squares = np.add.reduceat((filled - X) ** 2, network.space.starts, axis=1)

@@ -67,10 +67,10 @@ def test_missing_cells_do_not_move_the_solution():
 
 
 def test_batches_cover_every_row_once():
-    missing = np.random.default_rng(0).random((3000, 9)) < 0.15
+    missing = np.random.default_rng(0).random((9000, 9)) < 0.15
     plan = batches(missing)
     assert {batch.real is None for batch in plan} == {True, False}
-    assert sorted(np.concatenate([batch.rows.ravel() for batch in plan])) == list(range(3000))
+    assert sorted(np.concatenate([batch.rows.ravel() for batch in plan])) == list(range(9000))
 
 
 def test_the_pattern_cache_is_bounded():
