@@ -6,6 +6,7 @@ import struct
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,13 @@ def binary_fields(values: NDArray[Any]) -> Iterator[bytes | None]:
     header = struct.pack(">hh", values.shape[1], 0) if values.shape[1] > 1 else b""
     for row, absent in zip(values, np.isnan(values[:, 0]), strict=True):
         yield None if absent else header + row.astype(">f4").tobytes()
+
+
+def peak_megabytes(connection: Connection) -> float:
+    """The backend's peak resident memory, without the shared buffers that it has touched."""
+    lines = Path(f"/proc/{connection.info.backend_pid}/status").read_text().splitlines()
+    kilobytes = {line.split(":")[0]: int(line.split()[1]) for line in lines if line.endswith("kB")}
+    return (kilobytes["VmHWM"] - kilobytes["RssShmem"]) / 1024
 
 
 def seconds(work: Callable[[], object], repeats: int = 1) -> float:

@@ -2,7 +2,6 @@
 
 import argparse
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 from psycopg.sql import quote
@@ -81,20 +80,13 @@ def scans(connection: Connection, rows: int, repeats: int) -> None:
     print("The last four columns are times divided by the join's; the target is 2.\n")
 
 
-def peak_megabytes(connection: Connection) -> float:
-    """The backend's peak resident memory, without the shared buffers that it has touched."""
-    lines = Path(f"/proc/{connection.info.backend_pid}/status").read_text().splitlines()
-    kilobytes = {line.split(":")[0]: int(line.split()[1]) for line in lines if line.endswith("kB")}
-    return (kilobytes["VmHWM"] - kilobytes["RssShmem"]) / 1024
-
-
 def fits(large: int) -> None:
     print("| solid_fit, 10 attributes | seconds, first call of a connection | peak MB |\n|---|---|---|")
     for rows in (10_000, large):
         with database.connect() as connection:
             database.load(connection, "items", table((64, 32, 16, *(1,) * 7), rows, 0.3))
             seconds = database.seconds(lambda: connection.execute("CALL solid_fit('items')"))
-            print(f"| {rows:,} rows | {seconds:.2f} | {peak_megabytes(connection):.0f} |")
+            print(f"| {rows:,} rows | {seconds:.2f} | {database.peak_megabytes(connection):.0f} |")
 
 
 def main() -> None:

@@ -4,7 +4,6 @@ import struct
 from collections.abc import Callable, Sequence
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 
 import numpy as np
 from psycopg.sql import SQL, Identifier
@@ -131,16 +130,12 @@ def embedding(rows: int, missing: float) -> None:
 
 
 def memory(rows: int, missing: float) -> None:
-    """The peak resident size of a fresh backend, less the shared buffers that it has touched. Linux only."""
     print("\n| training on | seconds | peak MB |\n|---|---|---|")
     for name, count, widths in (("4,000 dimensions", rows // 5, [2000, 1000, 1000]), ("100 scalars", rows, [1] * 100)):
         with database.connect() as connection:
             database.load(connection, "items", synthetic(count, widths, missing)[1])
             taken = seconds(partial(connection.execute, "CALL solid_train_aann('items')"))
-            lines = Path(f"/proc/{connection.info.backend_pid}/status").read_text().splitlines()
-            kilobytes = {line.split(":")[0]: int(line.split()[1]) for line in lines if line.endswith("kB")}
-            peak = (kilobytes["VmHWM"] - kilobytes["RssShmem"]) / 1024
-            print(f"| {count:,} rows of {name} | {taken:.1f} | {peak:.0f} |", flush=True)
+            print(f"| {count:,} rows of {name} | {taken:.1f} | {database.peak_megabytes(connection):.0f} |", flush=True)
 
 
 PARTS = {"imputing": imputing, "embedding": embedding, "memory": memory}

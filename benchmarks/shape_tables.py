@@ -1,18 +1,16 @@
-"""Every feature on awkward tables: its time, the backend's memory, and recall against a hand-written COALESCE."""
+"""Awkward synthetic tables, and the true neighbours in them."""
 
-import argparse
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks import database
-from benchmarks.database import Columns
-from benchmarks.distance import peak_megabytes, table
-from solid_pg.embedded import default
-from solid_pg.methods.recall import blank, neighbours
+from benchmarks.database import Columns, Connection
+from benchmarks.distance import table
+from solid_pg.methods.recall import Distances, blank
 
-K = 10
+_PAIRS = 20_000
 
 
 @dataclass(frozen=True)
@@ -38,7 +36,7 @@ SHAPES = {
 }
 
 
-def make(shape: Shape) -> tuple[Columns, NDArray[np.bool_]]:
+def _make(shape: Shape) -> tuple[Columns, NDArray[np.bool_]]:
     """A complete table, and its gaps."""
     rng = np.random.default_rng(1)
     columns = dict(table(shape.widths, shape.rows, 0))
@@ -55,59 +53,33 @@ def make(shape: Shape) -> tuple[Columns, NDArray[np.bool_]]:
     return columns, gaps
 
 
-def metric(shape: Shape, values: NDArray[np.float32], other: NDArray[np.float32]) -> NDArray[np.float32]:
-    distances = np.linalg.norm(values - other, axis=1)
-    return np.sign(distances) if shape.twist == "categories" else distances
+class Table:
+    def __init__(self, shape: Shape) -> None:
+        self.shape = shape
+        self.columns, self._gaps = _make(shape)
+        self._categorical = shape.twist == "categories"
+        first, second = np.random.default_rng(3).integers(shape.rows, size=(2, _PAIRS))
+        self._scales = [self._metric(values[first], values[second]).mean() for values in self.columns.values()]
 
+    def _metric(self, values: Distances, other: Distances) -> Distances:
+        distances: Distances = np.linalg.norm(values - other, axis=1)
+        return np.sign(distances) if self._categorical else distances
 
-def measure(shape: Shape, queries: int) -> list[str]:
-    columns, gaps = make(shape)
-    rng = np.random.default_rng(2)
-    keys = rng.choice(shape.rows, min(queries, shape.rows), replace=False).tolist()
-    pairs = rng.integers(shape.rows, size=(2, 3_000))
-    scales = [metric(shape, values[pairs[0]], values[pairs[1]]).mean() for values in columns.values()]
-    with database.connect() as connection:
-        database.load(connection, "items", database.blanked(columns, gaps))
-        if shape.twist == "categories":
-            connection.execute("ALTER TABLE items " + ", ".join(f"ALTER {name} TYPE text" for name in columns))
+    def load(self, connection: Connection) -> None:
+        database.load(connection, "items", database.blanked(self.columns, self._gaps))
+        if self._categorical:
+            changes = (f"ALTER {name} TYPE text USING 'label ' || {name}" for name in self.columns)
+            connection.execute(f"ALTER TABLE items {', '.join(changes)}; ANALYZE items")
 
-        def seconds(statement: str) -> float:
-            return database.seconds(lambda: connection.execute(statement))
+    def distances(self, key: int) -> tuple[Distances, Distances]:
+        """From one row to the others: in the complete table, and by COALESCE with the complete table's scales."""
+        terms = np.column_stack([self._metric(values, values[key]) for values in self.columns.values()]) / self._scales
+        truth, by_hand = terms.sum(axis=1), np.where(self._gaps | self._gaps[key], 1, terms).sum(axis=1)
+        truth[key] = by_hand[key] = np.inf
+        return truth, by_hand
 
-        steps = ("fit('items')", "train_aann('items')", "impute_table('items', 'filled')", "create_index('items')")
-        cells = [f"{seconds(f'CALL solid_{step}'):.1f}" for step in steps]
-        cells.append(f"{peak_megabytes(connection):.0f}")
-        searches = {
-            "dist": f"""SELECT t.id FROM items t, items q WHERE q.id = %s AND t.id <> q.id
-                        ORDER BY solid_dist(t, q) LIMIT {K}""",
-            "knn": f"SELECT n.id FROM items q, solid_knn(q, {K + 1}) n WHERE q.id = %s AND n.id <> q.id LIMIT {K}",
-        }
-        for search in searches.values():
-            times = [database.seconds(lambda k=key, s=search: connection.execute(s, [k])) for key in keys[:15]]
-            cells.append(f"{np.median(times) * 1e3:.1f}")
-        with default.server().connect(connection.info.dbname) as new:
-            cells.append(f"{database.seconds(lambda: new.execute(searches['knn'], keys[:1])) * 1e3:.0f}")
-        hits = np.zeros(3)
-        for key in keys:
-            terms = np.column_stack([metric(shape, values, values[key]) for values in columns.values()]) / scales
-            truth, by_hand = terms.sum(axis=1), np.where(gaps | gaps[key], 1, terms).sum(axis=1)
-            truth[key] = by_hand[key] = np.inf
-            found = [[row for (row,) in connection.execute(search, [key])] for search in searches.values()]
-            wanted = neighbours(truth[None], K)[0]
-            hits += [wanted[rows].sum() for rows in (np.argpartition(by_hand, K)[:K], *found)]
-    return cells + [f"{share:.2f}" for share in hits / K / len(keys)]
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("shapes", nargs="*", default=list(SHAPES)[:-1], help=f"of {list(SHAPES)}".replace("%", "%%"))
-    parser.add_argument("--queries", type=int, default=100)
-    args = parser.parse_args()
-    times = "fit s | train s | impute s | index s | peak MB | scan ms | knn ms | first knn ms"
-    print(f"| table | {times} | recall: COALESCE | solid_dist | solid_knn |\n{'|---' * 12}|")
-    for name in args.shapes:
-        print(f"| {name} | {' | '.join(measure(SHAPES[name], args.queries))} |", flush=True)
-
-
-if __name__ == "__main__":
-    main()
+    def coalesce(self) -> str:
+        """That COALESCE in SQL, between rows `t` and `q`."""
+        scalar = "(t.{0} <> q.{0})::int" if self._categorical else "abs(t.{0} - q.{0})"
+        metrics = ((scalar if v.shape[1] == 1 else "(t.{0} <-> q.{0})").format(a) for a, v in self.columns.items())
+        return " + ".join(f"COALESCE({m} / {scale}::float8, 1)" for m, scale in zip(metrics, self._scales, strict=True))
