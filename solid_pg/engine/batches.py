@@ -51,10 +51,14 @@ def _write(
     relation, packing = loaded.relation, loaded.coordinates.packing
     size = loaded.coordinates.batch_rows
     call = ", ".join([relation.regclass, *map(literal, (loaded.part.name, loaded.part.settings["layout"], job))])
-    lists = "".join(f", pg_catalog.json_array_elements_text(answers[{i + 1}]::pg_catalog.json)" for i in range(answers))
-    names = [f"k{i}" for i in range(len(kept))] + [f"f{i}" for i in range(answers)]
+    fields = [f"f{i}" for i in range(answers)]
+    # Each has a variable, since planning the INSERT would copy all the answers for each subscript.
+    variables = "".join(f"\n    {field} pg_catalog.json;" for field in fields)
+    spread = "".join(f"\n            {field} := answers[{i}];" for i, field in enumerate(fields, 1))
+    lists = "".join(f", pg_catalog.json_array_elements_text({field})" for field in fields)
+    names = [f"k{i}" for i in range(len(kept))] + fields
     flush = f"""
-            answers := solid._checked(solid._batch({call}, packed));
+            answers := solid._checked(solid._batch({call}, packed));{spread}
             INSERT INTO {target}
             SELECT {", ".join(results)} FROM ROWS FROM (pg_catalog.unnest(waiting){lists}) u({", ".join(names)});"""
     code = f"""#variable_conflict use_variable
@@ -62,7 +66,7 @@ DECLARE
     r record;
     waiting {target}[];
     packed pg_catalog.bytea[];
-    answers pg_catalog.text[];
+    answers pg_catalog.text[];{variables}
     done bigint := 0;
     reported timestamp with time zone := pg_catalog.clock_timestamp();
 BEGIN
