@@ -14,7 +14,8 @@ from scipy.stats import gmean
 
 from benchmarks import datasets
 from benchmarks.rivals import mean_fill
-from solid_pg.methods.axes import Array, principal_axes
+from solid_pg.methods.arrays import Array
+from solid_pg.methods.axes import principal_axes
 from solid_pg.methods.network import train
 from solid_pg.methods.recall import blank
 from solid_pg.methods.space import Matrix, Space

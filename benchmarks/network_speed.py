@@ -12,7 +12,7 @@ from sklearn.impute import IterativeImputer
 
 from benchmarks import database
 from benchmarks.database import Columns, Connection, seconds
-from solid_pg.methods.axes import Array
+from solid_pg.methods.arrays import Array
 from solid_pg.methods.recall import blank
 
 FACTORS = 5

@@ -10,14 +10,14 @@ import os
 import platform
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache, wraps
-from types import ModuleType
+from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from solid_pg import __version__
 from solid_pg.engine import plpy_database
 from solid_pg.engine.database import value
 from solid_pg.engine.plpy_database import PlpyDatabase
+from solid_pg.engine.relation import describe
 from solid_pg.errors import NOT_READY, SolidError
 
 P = ParamSpec("P")
@@ -45,11 +45,6 @@ _JOBS = {
 
 _failure: dict[str, str | None] = {}
 _started = False
-
-
-@cache
-def _engine(name: str) -> ModuleType:
-    return importlib.import_module(f"solid_pg.engine.{name}")
 
 
 def _check_version(db: PlpyDatabase) -> None:
@@ -125,48 +120,50 @@ def call(db: PlpyDatabase, job: str, arguments: str, caller_path: str) -> str:
     module, name = _JOBS[job].split(".")
     options = json.loads(arguments)
     if "relation" in options:
-        options["relation"] = _engine("relation").describe(db, options["relation"])
+        options["relation"] = describe(db, options["relation"])
     setting = value(db, "SELECT current_setting('solid.threads', true)") or ""
     threads = min(int(setting), os.cpu_count() or 1) if setting.isdecimal() and int(setting) else None
     with db.attempt(), threadpoolctl.threadpool_limits(threads):
-        return json.dumps(getattr(_engine(module), name)(db, **options))
-
-
-def _network(db: PlpyDatabase, oid: int, name: str, layout: str) -> Any:
-    return _engine("loaded").load(db, oid, "network", name or "", layout)
+        return json.dumps(getattr(importlib.import_module(f"solid_pg.engine.{module}"), name)(db, **options))
 
 
 @_entry
 def embed(db: PlpyDatabase, oid: int, name: str, layout: str, packed: bytes) -> list[float]:
-    loaded = _network(db, oid, name, layout)
+    from solid_pg.engine.loaded import load_network
+
+    loaded = load_network(db, oid, name, layout)
     return list(loaded.model.embed(loaded.coordinates.read([packed]))[0].tolist())
 
 
 @_entry
 def impute(db: PlpyDatabase, oid: int, name: str, layout: str, packed: bytes) -> str:
-    loaded = _network(db, oid, name, layout)
+    from solid_pg.engine.loaded import load_network
+
+    loaded = load_network(db, oid, name, layout)
     fills = loaded.coordinates.fills(loaded.model, [packed])
     return json.dumps({loaded.part.columns[position]: values[0] for position, _, values in fills})
 
 
 @_entry
 def batch(db: PlpyDatabase, oid: int, name: str, layout: str, job: str, packed: list[bytes]) -> list[str]:
-    batches = _engine("batches")
-    answer: list[str] = (batches.embedded if job == "embed" else batches.imputed)(
-        _network(db, oid, name, layout), packed
-    )
-    return answer
+    from solid_pg.engine.batches import embedded, imputed
+    from solid_pg.engine.loaded import load_network
+
+    return (embedded if job == "embed" else imputed)(load_network(db, oid, name, layout), packed)
 
 
 @_entry
 def encode(db: PlpyDatabase, oid: int, prefix: str, packed: bytes) -> str:
-    return str(_engine("side_table").code_for_trigger(db, oid, prefix, packed))
+    from solid_pg.engine.side_table import code_for_trigger
+
+    return code_for_trigger(db, oid, prefix, packed)
 
 
 @_entry
 def search(db: PlpyDatabase, *arguments: Any) -> str:
-    module = _engine("search")
-    return str(module.search(db, module.Request(*arguments)))
+    from solid_pg.engine.search import Request, search
+
+    return search(db, Request(*arguments))
 
 
 def maintain(plpy: Any, force: bool) -> None:

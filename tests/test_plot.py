@@ -43,6 +43,13 @@ def test_the_map_holds_the_embeddings_the_gaps_and_the_groups_in_order(db, plot)
     assert [len(line.get_xdata()) for line in figure.axes[0].lines] == [2] * 26
 
 
+def test_columns_may_have_the_names_of_the_embedding_table(db, plot):
+    db.execute(f"ALTER TABLE {TABLE} RENAME visit TO missing; ALTER TABLE {TABLE} RENAME patient TO embedding")
+    train(db, "default", 2)
+    data = tables.read_map(db, TABLE, color="missing", group="embedding", order="id")
+    assert data.missing.tolist() == [0.25, 0, 0, 0] * 13
+
+
 def test_a_table_without_a_network_is_drawn_and_left_without_one(db, plot):
     assert plot() == 0
     assert db.execute("SELECT count(*) FROM solid.networks").fetchone() == (0,)

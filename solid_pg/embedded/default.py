@@ -6,11 +6,11 @@ from solid_pg.embedded import runtime, system
 from solid_pg.embedded.server import Server
 
 DATABASE = "solid"
-_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+_MEGABYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20
 _SETTINGS = {
-    "shared_buffers": "512MB",
-    # An index's build takes only what its graph needs, and slows tenfold where that does not fit.
-    "maintenance_work_mem": f"{_MEMORY // 4 // 2**20}MB",
+    "shared_buffers": f"{_MEGABYTES // 8}MB",
+    # An index's build takes only what its graph needs, and slows many times over where that does not fit.
+    "maintenance_work_mem": f"{_MEGABYTES // 4}MB",
     "max_wal_size": "4GB",
 }
 

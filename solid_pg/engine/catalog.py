@@ -161,6 +161,12 @@ def save(db: Backend, relation: Relation, part: Part) -> None:
     db.elevated(write)
 
 
+def note_partitions(db: Backend, prefix: str) -> None:
+    """Record that an index covers the partitions which its table has now."""
+    update = "UPDATE solid._parts SET partitions = solid._partitions(relation) WHERE prefix = $1"
+    db.elevated(lambda: db.rows(update, prefix))
+
+
 def remove(db: Backend, part: Part, then: Callable[[], object]) -> None:
     """Delete a part, call `then`, and drop the part's objects."""
 

@@ -15,6 +15,7 @@ from solid_pg.engine.sampling import Sample, Sampler
 from solid_pg.engine.scoring import Scorer
 from solid_pg.errors import BAD_DATA, SolidError
 from solid_pg.methods import coder, cordis, recall
+from solid_pg.methods.arrays import Floats, Mask
 from solid_pg.methods.factors import Estimator, default_factors
 
 _QUERIES = 150
@@ -54,7 +55,7 @@ def evaluate(
     queries = rng.permutation(rows)[: min(_QUERIES, _QUERY_CELLS // (rows * len(attributes)))]
     metrics = np.empty((len(queries), rows, len(attributes)))
 
-    def blanked() -> Iterator[cordis.Floats]:
+    def blanked() -> Iterator[Floats]:
         for position, matrix in enumerate(model.matrices(db, sample, everything, rows)):
             metrics[:, :, position] = matrix[queries]
             yield np.where(np.outer(kept[:, position], kept[:, position]), matrix, np.nan)
@@ -74,9 +75,9 @@ def evaluate(
         )
     found["coalesce"] = np.nan_to_num(shared, nan=1)
 
-    def total(distances: cordis.Floats) -> cordis.Floats:
+    def total(distances: Floats) -> Floats:
         # What the table itself lacks has no truth. It counts as 1 there and in every method, which favours none.
-        result: cordis.Floats = np.where(np.isnan(complete), 1, distances) @ weights
+        result: Floats = np.where(np.isnan(complete), 1, distances) @ weights
         result[np.arange(len(queries)), queries] = np.inf
         return result
 
@@ -88,12 +89,12 @@ def evaluate(
 def _indexed(
     db: Backend,
     sample: Sample,
-    kept: NDArray[np.bool_],
+    kept: Mask,
     queries: NDArray[np.intp],
-    metrics: cordis.Floats,
+    metrics: Floats,
     estimator: Estimator,
     seed: int,
-) -> cordis.Floats:
+) -> Floats:
     packing, records = sample.packing, sample.records.copy()
     coordinates = Coordinates(db, packing, [sample.profile(position) for position in range(kept.shape[1])])
     for position, attribute in packing.coded.items():

@@ -8,7 +8,7 @@ import numpy as np
 
 from solid_pg.engine.model import Model
 from solid_pg.engine.quoting import array, literal
-from solid_pg.methods.cordis import Floats
+from solid_pg.methods.arrays import Floats
 
 # PL/pgSQL resolves operators in its caller's search_path, and setting that would cost more than the formula.
 PLUS, TIMES, OVER, BELOW = (f" OPERATOR(pg_catalog.{symbol}) " for symbol in "+*/<")

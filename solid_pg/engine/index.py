@@ -22,7 +22,7 @@ from solid_pg.engine.quoting import array, ident, literal
 from solid_pg.engine.relation import Key, Relation, primary_key, unused
 from solid_pg.engine.sampling import Sampler
 from solid_pg.engine.side_table import SideTable
-from solid_pg.errors import NOT_ALLOWED, NOT_READY, UNSUPPORTED, SolidError
+from solid_pg.errors import NOT_READY, UNSUPPORTED, SolidError
 from solid_pg.methods import coder, storage
 
 PUBLIC = ("solid_knn", "solid_range")
@@ -51,21 +51,12 @@ def _indexable(db: Backend, relation: Relation, attributes: Sequence[Attribute])
             raise SolidError(f'column "{attribute.name}" of {label} is virtual', "Make it STORED.", UNSUPPORTED)
     if not any(isinstance(attribute, Coded) for attribute in attributes):
         raise SolidError(f"every attribute of {label} has a custom metric", "Search with solid_dist.", UNSUPPORTED)
-    require_all_rows(relation)
+    relation.require_all_rows()
     if value(db, "SHOW transaction_isolation") not in ("read committed", "read uncommitted"):
         raise SolidError(
             "an index cannot see other writers at this isolation level", "Use READ COMMITTED.", UNSUPPORTED
         )
     return key
-
-
-def require_all_rows(relation: Relation) -> None:
-    if relation.restricted:
-        raise SolidError(
-            f"row-level security hides rows of {relation.label} from you",
-            "Run this as a role with BYPASSRLS, or lift FORCE ROW LEVEL SECURITY for this transaction.",
-            NOT_ALLOWED,
-        )
 
 
 def create(db: Backend, relation: Relation, sample_rows: int | None = None, seed: int | None = None) -> None:
@@ -190,7 +181,7 @@ def write_named(functions: Functions, loaded: Loaded) -> None:
 
 def reconcile(db: Backend, relation: Relation, part: Part) -> None:
     """Bring the codes in line after partitions were attached, detached or truncated, which fires no row trigger."""
-    require_all_rows(relation)
+    relation.require_all_rows()
     side = SideTable(open_part(db, relation, part))
     added = f"""t.tableoid = ANY (ARRAY(SELECT unnest(solid._partitions(relation))::oid FROM solid._usable
                                         WHERE prefix = {literal(part.prefix)}
@@ -198,8 +189,7 @@ def reconcile(db: Backend, relation: Relation, part: Part) -> None:
                                         WHERE prefix = {literal(part.prefix)}))"""
     side.fill(db, added)
     side.prune(db)
-    update = "UPDATE solid._parts SET partitions = solid._partitions(relation) WHERE prefix = $1"
-    db.elevated(lambda: db.rows(update, part.prefix))
+    catalog.note_partitions(db, part.prefix)
 
 
 def drop(db: Backend, relation: Relation) -> None:

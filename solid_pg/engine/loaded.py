@@ -83,5 +83,9 @@ def load(
     return loaded
 
 
+def load_network(db: Backend, oid: int, name: str | None, layout: str) -> Loaded:
+    return load(db, oid, "network", name or "", layout)
+
+
 def _replaced(kind: str) -> SolidError:
     return SolidError(f"the {kind} was replaced during this transaction", "Retry the transaction.", SERIALIZATION)

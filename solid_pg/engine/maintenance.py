@@ -6,7 +6,6 @@ from solid_pg.engine.database import Backend, value
 from solid_pg.engine.functions import new_prefix
 from solid_pg.engine.quoting import ident, jsonb
 from solid_pg.engine.relation import Relation
-from solid_pg.errors import NOT_ALLOWED, SolidError
 
 # The index comes last, because its swap blocks writers until the commit.
 _ORDER = ("network", "model", "index")
@@ -50,12 +49,7 @@ def refresh_as_owner(db: Backend, relation: Relation, prefixes: list[str]) -> No
 def refresh(db: Backend, relation: Relation, prefixes: list[str]) -> None:
     """Make these parts anew, and bring an index in line with the table's partitions."""
     relation.require_owner()
-    if relation.restricted:
-        raise SolidError(
-            f"row-level security hides rows of {relation.label} from its owner",
-            "Give the owner BYPASSRLS, or lift FORCE ROW LEVEL SECURITY for this transaction.",
-            NOT_ALLOWED,
-        )
+    relation.require_all_rows()
     parts = catalog.read(db, relation.oid, whole=False)
     paper = any(part.kind == "model" and part.settings["method"] == "paper" for part in parts)
     for part in sorted(parts, key=lambda part: _ORDER.index(part.kind)):

@@ -16,7 +16,7 @@ from solid_pg.engine.sampling import Sample, Sampler
 from solid_pg.engine.selection import Selection
 from solid_pg.errors import SolidError
 from solid_pg.methods import cordis as cordis_method
-from solid_pg.methods.cordis import Floats
+from solid_pg.methods.arrays import Floats
 from solid_pg.methods.factors import Estimator, default_factors, paper_factors
 
 METHODS = ("default", "paper")

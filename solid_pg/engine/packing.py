@@ -10,7 +10,7 @@ from solid_pg.engine.kinds.base import Attribute, Cells, Coded, Operand
 from solid_pg.engine.kinds.category import Category
 from solid_pg.engine.kinds.scalar import Scalar
 from solid_pg.engine.quoting import ident
-from solid_pg.methods.cordis import Floats
+from solid_pg.methods.arrays import Floats
 
 Records = NDArray[np.void]
 

@@ -70,6 +70,15 @@ class Relation:
         if not self.owned:
             raise SolidError(f"must be owner of {self.label}", "Run this as the role that owns it.", NOT_ALLOWED)
 
+    def require_all_rows(self) -> None:
+        """For an owner, whom row-level security restricts only if it is forced."""
+        if self.restricted:
+            raise SolidError(
+                f"row-level security hides rows of {self.label} from its owner",
+                "Give the role BYPASSRLS, or lift FORCE ROW LEVEL SECURITY for this transaction.",
+                NOT_ALLOWED,
+            )
+
 
 _RELATION = """
 WITH RECURSIVE family(oid) AS (

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 
 from solid_pg.engine import limits
 from solid_pg.engine.database import Database, Row, caller_path
@@ -13,7 +12,7 @@ from solid_pg.engine.packing import Packing, Records, operands
 from solid_pg.engine.quoting import array, ident
 from solid_pg.engine.relation import Relation
 from solid_pg.errors import BAD_DATA, SolidError
-from solid_pg.methods.cordis import Floats
+from solid_pg.methods.arrays import Floats, Mask
 
 # Rows of one page are alike in a sorted table, so a sample is thinned from many pages.
 _PAGES = 1_500
@@ -37,7 +36,7 @@ class Sample:
     table_rows: int
     """An estimate."""
 
-    def present(self, position: int) -> NDArray[np.bool_]:
+    def present(self, position: int) -> Mask:
         if position in self.packing.customs:
             return np.array([text is not None for text in self.texts[position]])
         return np.asarray(~np.isnan(self.packing.values(self.records, position)).all(axis=1))

@@ -73,8 +73,7 @@ def _follow_partitions(db: Backend, relation: Relation, prefix: str) -> None:
     if change["gained_rows"] or (change["lost_rows"] and not change["hidden_from_owner"]):
         maintenance.refresh_as_owner(db, relation, [])
     else:
-        update = "UPDATE solid._parts SET partitions = solid._partitions(relation) WHERE prefix = $1"
-        db.elevated(lambda: db.rows(update, prefix))
+        catalog.note_partitions(db, prefix)
 
 
 def _follow_rename(db: Backend, relation: Relation, part: Part) -> None:

@@ -7,8 +7,8 @@ import numpy as np
 from solid_pg.engine.coordinates import Coordinates
 from solid_pg.engine.kinds.category import Category
 from solid_pg.engine.packing import Records
+from solid_pg.methods.arrays import Floats
 from solid_pg.methods.coder import Coder
-from solid_pg.methods.cordis import Floats
 from solid_pg.methods.factors import Estimator
 from solid_pg.methods.space import Matrix
 

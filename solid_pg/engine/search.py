@@ -13,7 +13,7 @@ from solid_pg.engine.loaded import Loaded, load
 from solid_pg.engine.model import Model
 from solid_pg.engine.scoring import Scorer
 from solid_pg.errors import UNDEFINED_TABLE, SolidError
-from solid_pg.methods.cordis import Floats
+from solid_pg.methods.arrays import Floats
 from solid_pg.methods.factors import Estimator
 
 

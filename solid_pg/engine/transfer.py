@@ -26,7 +26,7 @@ _COUNTS = ("sample_rows", "seed", "rows_used", "table_rows")
 
 def export(db: Backend, relation: Relation) -> dict[str, Any]:
     relation.require_owner()
-    index.require_all_rows(relation)
+    relation.require_all_rows()
     parts = catalog.read(db, relation.oid)
     if not parts:
         raise catalog.absent(relation, "model")

@@ -1,13 +1,9 @@
 """Principal axes, in order of variance and with repeatable signs."""
 
-from typing import Any
-
 import numpy as np
-from numpy.typing import NDArray
 
+from solid_pg.methods.arrays import Array
 from solid_pg.methods.space import Matrix, Tick
-
-Array = NDArray[Any]
 
 _EXTRA_AXES = 16
 _SHORT_ROWS, _LONGEST_DIRECT = 256, 1_200

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from solid_pg.methods.arrays import Floats, Mask
 from solid_pg.methods.outliers import outlying
-
-Floats = NDArray[np.float64]
 
 LEAST_TYPICAL = 1e-5
 """Distances are divided by the typical one in single precision, where a smaller could overflow."""
@@ -49,7 +48,7 @@ def distance_matrix(values: Floats, metric: str) -> Floats:
     return np.asarray(np.sqrt(np.maximum(squares + squares.T - 2 * products, 0) * width / shared))
 
 
-def _manhattan(values: Floats, present: NDArray[np.bool_]) -> Floats:
+def _manhattan(values: Floats, present: Mask) -> Floats:
     from scipy.spatial.distance import pdist, squareform
 
     filled = np.where(present, values, 0.0)
@@ -78,7 +77,7 @@ class Survey:
 
 def survey(
     matrices: Iterable[Floats],
-    present: NDArray[np.bool_],
+    present: Mask,
     *,
     fair_rows: int | None = None,
     form: str = "pairs",
@@ -115,7 +114,7 @@ def _mean(matrix: Floats, axis: int | None = None) -> Floats:
         return np.asarray(matrix.sum(axis=axis, where=known) / known.sum(axis=axis))
 
 
-def _pairs(present: NDArray[np.bool_], rng: np.random.Generator) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _pairs(present: Mask, rng: np.random.Generator) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Every pair of a small sample; otherwise random pairs, and more for attributes that few of those share."""
     rows, attributes = present.shape
     budget = min(_MOST_PAIRS, _PAIR_CELLS // attributes)

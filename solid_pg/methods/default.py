@@ -7,11 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from solid_pg.methods import heldout
-from solid_pg.methods.axes import Array, leading_axes, stable_signs
+from solid_pg.methods.arrays import Array, Mask
+from solid_pg.methods.axes import leading_axes, stable_signs
 from solid_pg.methods.em import improve, pool
 from solid_pg.methods.linear import Linear
 from solid_pg.methods.nonlinear import Nonlinear, fit_nonlinear
-from solid_pg.methods.patterns import Mask, PatternCache
+from solid_pg.methods.patterns import PatternCache
 from solid_pg.methods.reduction import Reduction, fit_reduction
 from solid_pg.methods.selection import select, work
 from solid_pg.methods.shortcut import Shortcut, fold, foldable

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from solid_pg.methods.axes import Array
+from solid_pg.methods.arrays import Array
 from solid_pg.methods.linear import Linear
 from solid_pg.methods.patterns import batches
 from solid_pg.methods.space import Tick

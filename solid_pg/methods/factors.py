@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solid_pg.methods.cordis import Floats
+from solid_pg.methods.arrays import Floats
 
 STRONGEST = 8
 HIGHEST_CORRELATION = 0.99

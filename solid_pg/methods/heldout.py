@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solid_pg.methods.axes import Array
-from solid_pg.methods.patterns import Mask
+from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.space import Space
 
 RAGGED_SHARE = 0.05  # of the rows; an attribute with single gaps in more is judged on single elements

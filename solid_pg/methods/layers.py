@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from solid_pg.methods.axes import Array
+from solid_pg.methods.arrays import Array
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solid_pg.methods.axes import Array
-from solid_pg.methods.patterns import Batch, Mask, PatternCache, batches
+from solid_pg.methods.arrays import Array, Mask
+from solid_pg.methods.patterns import Batch, PatternCache, batches
 from solid_pg.methods.space import Tick
 
 _LEAF = 8

@@ -7,13 +7,11 @@ from functools import partial
 import numpy as np
 
 from solid_pg.errors import BAD_DATA, SolidError
-from solid_pg.methods.axes import Array
+from solid_pg.methods.arrays import Array
 from solid_pg.methods.default import Projection, fit_default
 from solid_pg.methods.paper import Popov, fit_paper
 from solid_pg.methods.space import Matrix, Space, Tick
 
-MAX_HIDDEN = 1_024
-MAX_DIMS = 2_000
 _CHUNK_CELLS = 1_000_000
 _CHUNK_ROWS = 8_192
 
@@ -69,12 +67,6 @@ def train(
 
     The default method keeps such layers only if they take the share `least_gain` off the held-out squared error.
     """
-    if method not in ("default", "paper"):
-        raise SolidError(f'unknown method "{method}"', "Use 'default' or 'paper'.")
-    if not 1 <= dims <= MAX_DIMS:
-        raise SolidError(f"dims must be between 1 and {MAX_DIMS}, not {dims}")
-    if hidden is not None and not 1 <= hidden <= MAX_HIDDEN:
-        raise SolidError(f"hidden must be between 1 and {MAX_HIDDEN}, not {hidden}", "Omit it for a linear network.")
     if not X.size:
         raise SolidError("there are no values to train on", sqlstate=BAD_DATA)
     fit = fit_paper if method == "paper" else partial(fit_default, least_gain=least_gain)

@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from solid_pg.methods.axes import Array
+from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.heldout import Trial, hiding_units, score
 from solid_pg.methods.layers import Adam, Layers
 from solid_pg.methods.linear import Linear
-from solid_pg.methods.patterns import Mask
 from solid_pg.methods.selection import work
 from solid_pg.methods.space import Space, Tick
 

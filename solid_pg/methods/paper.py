@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from solid_pg.methods import heldout
-from solid_pg.methods.axes import Array, leading_axes, principal_axes, stable_signs
+from solid_pg.methods.arrays import Array, Mask
+from solid_pg.methods.axes import leading_axes, principal_axes, stable_signs
 from solid_pg.methods.layers import Adam, Layers
-from solid_pg.methods.patterns import Mask
 from solid_pg.methods.reduction import moments
 from solid_pg.methods.space import Matrix, Space, Tick
 

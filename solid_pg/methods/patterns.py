@@ -5,11 +5,9 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
-from solid_pg.methods.axes import Array
+from solid_pg.methods.arrays import Array, Mask
 
-Mask = NDArray[np.bool_]
 T = TypeVar("T")
 
 _BATCH_CELLS = 200_000

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from solid_pg.methods.arrays import Mask
+
 Distances = NDArray[np.floating[Any]]
 """(queries, rows). Infinity leaves a row out, such as the query itself."""
 
@@ -12,7 +14,7 @@ TIE = 1e-6
 """Distances this close, relative to their size, differ only by float32 rounding."""
 
 
-def blank(rows: int, attributes: int, share: float, rng: np.random.Generator) -> NDArray[np.bool_]:
+def blank(rows: int, attributes: int, share: float, rng: np.random.Generator) -> Mask:
     """A (rows, attributes) mask, true for about `share` of the cells and never for a whole row."""
     mask = rng.random((rows, attributes)) < share
     emptied = np.flatnonzero(mask.all(axis=1))
@@ -20,11 +22,11 @@ def blank(rows: int, attributes: int, share: float, rng: np.random.Generator) ->
     return mask
 
 
-def neighbours(truth: Distances, k: int) -> NDArray[np.bool_]:
+def neighbours(truth: Distances, k: int) -> Mask:
     """Marks each query's `k` nearest rows, and every row that ties with the last of them."""
     last = min(k, truth.shape[1]) - 1
     radius = np.partition(truth, last, axis=1)[:, last, None]
-    marked: NDArray[np.bool_] = (truth <= radius + TIE * np.abs(radius)) & np.isfinite(truth)
+    marked: Mask = (truth <= radius + TIE * np.abs(radius)) & np.isfinite(truth)
     return marked
 
 

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from solid_pg.methods.axes import Array, principal_axes
+from solid_pg.methods.arrays import Array
+from solid_pg.methods.axes import principal_axes
 from solid_pg.methods.heldout import RAGGED_SHARE
 from solid_pg.methods.space import Matrix, Space, Tick
 

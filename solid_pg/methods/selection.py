@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from solid_pg.methods.axes import Array
+from solid_pg.methods.arrays import Array
 from solid_pg.methods.em import MIN_RIDGE, Fit, improve, with_centres
 from solid_pg.methods.heldout import Trial, score
 from solid_pg.methods.patterns import batches

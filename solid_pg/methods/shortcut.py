@@ -7,10 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solid_pg.methods.axes import Array
+from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.linear import Linear
 from solid_pg.methods.nonlinear import Nonlinear
-from solid_pg.methods.patterns import Mask
 from solid_pg.methods.reduction import Reduction
 
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from solid_pg.methods.arrays import Mask
 from solid_pg.methods.axes import principal_axes
 from solid_pg.methods.code import Code
 from solid_pg.methods.network import Network
@@ -117,7 +118,7 @@ class Judge:
         return needed, candidates, float(np.mean(places * growth <= candidates))
 
 
-def _places(found: Distances, wanted: NDArray[np.bool_]) -> NDArray[np.intp]:
+def _places(found: Distances, wanted: Mask) -> NDArray[np.intp]:
     """Where each query's first K true neighbours come, counting from 1, in the order of `found`."""
     places = []
     for distances, ordered, marked in zip(found, np.sort(found, axis=1), wanted, strict=True):

@@ -13,7 +13,7 @@ from typing import Any, get_args, get_origin, get_type_hints
 
 import numpy as np
 
-from solid_pg.methods.axes import Array
+from solid_pg.methods.arrays import Array
 
 FORMAT = 1
 _MODULE_OF = {

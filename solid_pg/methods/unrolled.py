@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solid_pg.methods.axes import Array
+from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.default import Projection
 from solid_pg.methods.linear import Linear, softmax
 from solid_pg.methods.network import Network
-from solid_pg.methods.patterns import Batch, Mask, PatternCache
+from solid_pg.methods.patterns import Batch, PatternCache
 from solid_pg.methods.space import Matrix, Tick
 
 MEMORY = 32_000_000

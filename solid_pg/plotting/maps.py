@@ -10,10 +10,9 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import PercentFormatter
 from numpy.typing import NDArray
 
+from solid_pg.methods.arrays import Floats
 from solid_pg.plotting.canvas import label
 from solid_pg.plotting.colors import Coloring
-
-Floats = NDArray[np.float64]
 
 MOST_DOTS = 20_000
 MOST_GROUPS = 200

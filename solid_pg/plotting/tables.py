@@ -7,6 +7,7 @@ import psycopg
 from psycopg import sql
 from psycopg.rows import TupleRow
 
+from solid_pg.engine.relation import unused
 from solid_pg.errors import SolidError
 from solid_pg.plotting import colors
 from solid_pg.plotting.maps import Map
@@ -39,7 +40,7 @@ def read_map(
         )
         batches, values = [], []
         with connection.cursor("points", binary=True) as cursor:
-            cursor.execute(_points_query(dims, color, group, order))
+            cursor.execute(_points_query(dims, columns, color, group, order))
             while rows := cursor.fetchmany(_BATCH):
                 values += [row[0] for row in rows]
                 batches.append(np.array([row[1:] for row in rows], dtype=np.float64))
@@ -114,13 +115,17 @@ def _network(connection: Connection, table: str, name: str | None, dims: int | N
     return name, dims or (width if width <= 3 else 2)
 
 
-def _points_query(dims: int, color: str | None, group: str | None, order: str | None) -> sql.Composed:
+def _points_query(
+    dims: int, columns: list[str], color: str | None, group: str | None, order: str | None
+) -> sql.Composed:
     """Per row: the colour column as text, the group's number, the share missing, then the coordinates."""
+    embedding, missing = (sql.Identifier(unused(name, columns)) for name in ("embedding", "missing"))
     numbered = sql.SQL("CASE WHEN {0} IS NULL THEN 0 ELSE dense_rank() OVER (ORDER BY {0}) END")
-    return sql.SQL("SELECT {color}::text, {group}, missing, {axes} FROM {rows} AS embedded ORDER BY {order}").format(
+    return sql.SQL("SELECT {color}::text, {group}, {missing}, {axes} FROM {rows} AS embedded ORDER BY {order}").format(
         color=sql.NULL if color is None else sql.Identifier(color),
         group=0 if group is None else numbered.format(sql.Identifier(group)),
-        axes=sql.SQL(", ").join(sql.SQL("(embedding::real[])[{}]").format(axis + 1) for axis in range(dims)),
+        missing=missing,
+        axes=sql.SQL(", ").join(sql.SQL("({}::real[])[{}]").format(embedding, axis + 1) for axis in range(dims)),
         rows=sql.Identifier("pg_temp", _EMBEDDED),
         order=sql.Identifier("embedded", "ctid" if order is None else order),
     )

@@ -15,106 +15,43 @@ END
 $$;
 COMMENT ON FUNCTION solid._absent IS 'Says what a table lacks.';
 
-CREATE FUNCTION @extschema@.solid_dist(t anyelement, q anyelement, weights jsonb DEFAULT NULL) RETURNS double precision
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+DO $do$
+DECLARE
+    weights text := 'weights jsonb DEFAULT NULL';
+    network text := $$t anyelement, name text DEFAULT 'default'$$;
+    options text := 'filter text DEFAULT NULL, params text[] DEFAULT NULL, weights jsonb DEFAULT NULL, '
+                    'exact boolean DEFAULT false, candidates integer DEFAULT NULL';
+    terms text := 'TABLE (attribute text, distance float8, weight float8, source text, contribution float8)';
+    neighbours text := 'TABLE (id bigint, distance float8)';
+    stub record;
+    parameters text;
 BEGIN
-    PERFORM solid._absent(pg_catalog.pg_typeof($1), 'similarity model', 'solid_fit');
+    FOR stub IN
+        SELECT * FROM (VALUES
+            ('solid_dist', 'solid_fit', 'float8', 'Distance between a row and a query.',
+             ARRAY['t anyelement, q anyelement, ' || weights, 't anyelement, q jsonb, ' || weights]),
+            ('solid_explain', 'solid_fit', terms, 'The share of each attribute in solid_dist.',
+             ARRAY['t anyelement, q anyelement, ' || weights, 't anyelement, q jsonb, ' || weights]),
+            ('solid_embed', 'solid_train_aann', '@extschema:vector@.vector', 'The place of a row on a map.',
+             ARRAY[network]),
+            ('solid_impute', 'solid_train_aann', 'anyelement', 'A row with its gaps filled.', ARRAY[network]),
+            ('solid_knn', 'solid_create_index', neighbours, 'The k nearest rows.',
+             ARRAY['q anyelement, k integer, ' || options, 'q anyelement, query jsonb, k integer, ' || options]),
+            ('solid_range', 'solid_create_index', neighbours, 'The rows within a distance.',
+             ARRAY['q anyelement, radius float8, ' || options, 'q anyelement, query jsonb, radius float8, ' || options])
+        ) s(name, remedy, result, purpose, signatures)
+        JOIN (VALUES ('solid_fit', 'similarity model'), ('solid_train_aann', 'network'),
+                     ('solid_create_index', 'similarity index')) l(remedy, lack) USING (remedy)
+    LOOP
+        FOREACH parameters IN ARRAY stub.signatures LOOP
+            EXECUTE format(
+                'CREATE FUNCTION %1$s.%2$I(%3$s) RETURNS %4$s '
+                'LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS %5$L; '
+                'COMMENT ON FUNCTION %1$s.%2$I(%6$s) IS %7$L',
+                '@extschema@', stub.name, parameters, stub.result,
+                format('BEGIN PERFORM solid._absent(pg_typeof($1), %L, %L); END', stub.lack, stub.remedy),
+                regexp_replace(parameters, ' DEFAULT [^,]+', '', 'g'), format('%s Needs %s.', stub.purpose, stub.remedy));
+        END LOOP;
+    END LOOP;
 END
-$$;
-COMMENT ON FUNCTION @extschema@.solid_dist(anyelement, anyelement, jsonb) IS
-    'Distance between a row and a query. Needs solid_fit.';
-
-CREATE FUNCTION @extschema@.solid_explain(t anyelement, q anyelement, weights jsonb DEFAULT NULL) RETURNS
-    TABLE (attribute text, distance double precision, weight double precision, source text, contribution double precision)
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM solid._absent(pg_catalog.pg_typeof($1), 'similarity model', 'solid_fit');
-END
-$$;
-COMMENT ON FUNCTION @extschema@.solid_explain(anyelement, anyelement, jsonb) IS
-    'The share of each attribute in solid_dist. Needs solid_fit.';
-
-CREATE FUNCTION @extschema@.solid_dist(t anyelement, q jsonb, weights jsonb DEFAULT NULL) RETURNS double precision
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM solid._absent(pg_catalog.pg_typeof($1), 'similarity model', 'solid_fit');
-END
-$$;
-COMMENT ON FUNCTION @extschema@.solid_dist(anyelement, jsonb, jsonb) IS
-    'Distance between a row and a query. Needs solid_fit.';
-
-CREATE FUNCTION @extschema@.solid_explain(t anyelement, q jsonb, weights jsonb DEFAULT NULL) RETURNS
-    TABLE (attribute text, distance double precision, weight double precision, source text, contribution double precision)
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM solid._absent(pg_catalog.pg_typeof($1), 'similarity model', 'solid_fit');
-END
-$$;
-COMMENT ON FUNCTION @extschema@.solid_explain(anyelement, jsonb, jsonb) IS
-    'The share of each attribute in solid_dist. Needs solid_fit.';
-
-CREATE FUNCTION @extschema@.solid_embed(t anyelement, name text DEFAULT 'default') RETURNS @extschema:vector@.vector
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM solid._absent(pg_catalog.pg_typeof($1), 'network', 'solid_train_aann');
-END
-$$;
-COMMENT ON FUNCTION @extschema@.solid_embed(anyelement, text) IS
-    'The place of a row on a map. Needs solid_train_aann.';
-
-CREATE FUNCTION @extschema@.solid_impute(t anyelement, name text DEFAULT 'default') RETURNS anyelement
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM solid._absent(pg_catalog.pg_typeof($1), 'network', 'solid_train_aann');
-END
-$$;
-COMMENT ON FUNCTION @extschema@.solid_impute(anyelement, text) IS
-    'A row with its gaps filled. Needs solid_train_aann.';
-
-CREATE FUNCTION @extschema@.solid_knn(
-    q anyelement, k integer, filter text DEFAULT NULL, params text[] DEFAULT NULL,
-    weights jsonb DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL
-) RETURNS TABLE (id bigint, distance double precision)
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM solid._absent(pg_catalog.pg_typeof($1), 'similarity index', 'solid_create_index');
-END
-$$;
-COMMENT ON FUNCTION @extschema@.solid_knn(anyelement, integer, text, text[], jsonb, boolean, integer) IS
-    'The k nearest rows. Needs solid_create_index.';
-
-CREATE FUNCTION @extschema@.solid_range(
-    q anyelement, radius double precision, filter text DEFAULT NULL, params text[] DEFAULT NULL,
-    weights jsonb DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL
-) RETURNS TABLE (id bigint, distance double precision)
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM solid._absent(pg_catalog.pg_typeof($1), 'similarity index', 'solid_create_index');
-END
-$$;
-COMMENT ON FUNCTION @extschema@.solid_range(anyelement, double precision, text, text[], jsonb, boolean, integer) IS
-    'The rows within a distance. Needs solid_create_index.';
-
-CREATE FUNCTION @extschema@.solid_knn(
-    q anyelement, query jsonb, k integer, filter text DEFAULT NULL, params text[] DEFAULT NULL,
-    weights jsonb DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL
-) RETURNS TABLE (id bigint, distance double precision)
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM solid._absent(pg_catalog.pg_typeof($1), 'similarity index', 'solid_create_index');
-END
-$$;
-COMMENT ON FUNCTION @extschema@.solid_knn(anyelement, jsonb, integer, text, text[], jsonb, boolean, integer) IS
-    'The k nearest rows. Needs solid_create_index.';
-
-CREATE FUNCTION @extschema@.solid_range(
-    q anyelement, query jsonb, radius double precision, filter text DEFAULT NULL, params text[] DEFAULT NULL,
-    weights jsonb DEFAULT NULL, exact boolean DEFAULT false, candidates integer DEFAULT NULL
-) RETURNS TABLE (id bigint, distance double precision)
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM solid._absent(pg_catalog.pg_typeof($1), 'similarity index', 'solid_create_index');
-END
-$$;
-COMMENT ON FUNCTION @extschema@.solid_range(anyelement, jsonb, double precision, text, text[], jsonb, boolean, integer) IS
-    'The rows within a distance. Needs solid_create_index.';
+$do$;

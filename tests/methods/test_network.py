@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from solid_pg.errors import SolidError
 from solid_pg.methods.network import train
 from solid_pg.methods.space import Space
 
@@ -183,12 +182,3 @@ def test_a_tick_that_raises_cancels_training(kind):
 
     with pytest.raises(KeyboardInterrupt):
         train(flat(20, 4), space_of(4), tick=cancel, **kind)
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [({"method": "deep"}, 'unknown method "deep"'), ({"dims": 0}, "dims must"), ({"hidden": 0}, "hidden must")],
-)
-def test_bad_options_are_named(options, message):
-    with pytest.raises(SolidError, match=message):
-        train(flat(20, 4), space_of(4), **options)

@@ -12,7 +12,7 @@ from solid_pg.engine.database import Database
 from solid_pg.engine.functions import Functions
 from solid_pg.engine.quoting import literal
 from solid_pg.engine.relation import Column
-from solid_pg.methods.cordis import Floats
+from solid_pg.methods.arrays import Floats
 from solid_pg.methods.space import Matrix
 
 INTEGERS = ("int2", "int4", "int8")

@@ -12,7 +12,7 @@ import numpy as np
 from solid_pg.engine.database import Database, value
 from solid_pg.engine.kinds.base import INTEGERS, TEXTS, Cells, Coded, Encoder, Member, Operand, Profile, sent_array
 from solid_pg.engine.quoting import array
-from solid_pg.methods.cordis import Floats
+from solid_pg.methods.arrays import Floats
 from solid_pg.methods.space import Matrix
 
 _MOST_LABELS = 48

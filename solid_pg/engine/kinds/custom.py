@@ -8,7 +8,7 @@ from solid_pg.engine.database import Database, caller_path, value
 from solid_pg.engine.functions import Functions
 from solid_pg.engine.kinds.base import FLOOR, Attribute, Operand
 from solid_pg.engine.quoting import literal
-from solid_pg.methods.cordis import Floats
+from solid_pg.methods.arrays import Floats
 
 
 class Custom(Attribute):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from solid_pg.engine.kinds.base import INTEGERS, TIMES, Cells, Coded, Profile
-from solid_pg.methods.cordis import Floats
+from solid_pg.methods.arrays import Floats
 
 _LARGEST_BIGINT = 2**63 - 1
 

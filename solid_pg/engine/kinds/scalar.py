@@ -23,7 +23,7 @@ from solid_pg.engine.kinds.base import (
 )
 from solid_pg.engine.kinds.numeric import Numeric, as_double, bigints, is_finite, plausible
 from solid_pg.engine.quoting import array, literal
-from solid_pg.methods.cordis import Floats
+from solid_pg.methods.arrays import Floats
 from solid_pg.methods.space import Matrix
 
 

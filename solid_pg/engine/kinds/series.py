@@ -12,7 +12,7 @@ from solid_pg.engine.functions import Functions
 from solid_pg.engine.kinds.base import EQUALS, INFINITY, Cells, Encoder, Member, Operand, Profile
 from solid_pg.engine.kinds.numeric import Numeric, lengths, plausible
 from solid_pg.engine.quoting import literal
-from solid_pg.methods.cordis import Floats
+from solid_pg.methods.arrays import Floats
 from solid_pg.methods.space import Matrix
 
 _OPERATORS = {"l2": "<->", "l1": "<+>", "cosine": "<=>"}

@@ -26,6 +26,7 @@ from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.types import NullType
 
 from solid_pg import filters
+from solid_pg.engine.quoting import body
 from solid_pg.errors import UNSUPPORTED, SolidError
 
 
@@ -158,10 +159,7 @@ def _filter(element: Filter, compiler: SQLCompiler, **kw: Any) -> str:
     select = Numbering(compiler.dialect, matching.element, schema_translate_map=compiler.schema_translate_map).string
     table = compiler.preparer.format_table(keys[0].table)
     condition = filters.as_condition(select, table, [compiler.preparer.quote(key.name) for key in keys])
-    quote = "$filter$"
-    while quote in condition:
-        quote = f"{quote[:-1]}_$"
-    return f"filter => {quote}{condition} {quote}, params => ARRAY[{', '.join(texts)}]::text[]"
+    return f"filter => {body(condition)}, params => ARRAY[{', '.join(texts)}]::text[]"
 
 
 def _as_array(bind: BindParameter[Any]) -> BindParameter[Any]:
