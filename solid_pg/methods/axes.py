@@ -1,4 +1,4 @@
-"""Principal axes, in order of variance and with repeatable signs."""
+"""Centres, and principal axes in order of variance and with repeatable signs."""
 
 import numpy as np
 
@@ -42,3 +42,11 @@ def stable_signs(loadings: Array) -> Array:
     """
     votes = np.geomspace(1, 0.2, len(loadings)) @ (loadings * np.abs(loadings))
     return np.where(votes < 0, -1, 1).astype(loadings.dtype)
+
+
+def middle(rows: Array) -> Array:
+    """Each column's upper median over its present cells, or 0. Many times faster than `nanmedian` on wide rows."""
+    if not len(rows):
+        return np.zeros(rows.shape[1], rows.dtype)
+    place = (~np.isnan(rows)).sum(axis=0, keepdims=True) // 2
+    return np.asarray(np.nan_to_num(np.take_along_axis(np.sort(rows, axis=0), place, axis=0)[0]))

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from solid_pg.methods.arrays import Floats, Mask
-from solid_pg.methods.outliers import outlying
+from solid_pg.methods.axes import middle
+from solid_pg.methods.outliers import outlying_pairs
 
 LEAST_TYPICAL = 1e-5
 """Distances are divided by the typical one in single precision, where a smaller could overflow."""
@@ -35,9 +36,7 @@ def distance_matrix(values: Floats, metric: str) -> Floats:
         return np.asarray(_manhattan(values, present) * width / shared)
     if metric == "l2":
         # The Gram form cancels badly far from the origin.
-        first = np.sort(values[present.any(axis=1)][:101], axis=0)
-        middle = (~np.isnan(first)).sum(axis=0, keepdims=True) // 2
-        values = values - (np.nan_to_num(np.take_along_axis(first, middle, axis=0)) if len(first) else 0)
+        values = values - middle(values[present.any(axis=1)][:101])
     filled = np.where(present, values, 0.0)
     products = filled @ filled.T
     squares = (filled * filled) @ mask.T
@@ -98,7 +97,7 @@ def survey(
         means = np.where(has, _mean(matrix, axis=1), np.nan) if form == "means" else None
         np.fill_diagonal(matrix, np.nan)
         distances = matrix[first, second]
-        far = outlying(distances, pairs=True)
+        far = outlying_pairs(distances)
         usual = np.where(far, np.nan, distances)
         observations.append(usual if means is None else means)
         typical.append(max(float(_mean(usual) / _mean(distances)), LEAST_TYPICAL) if far.any() else 1.0)

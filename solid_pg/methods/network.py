@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from solid_pg.errors import BAD_DATA, SolidError
-from solid_pg.methods.arrays import Array
+from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.default import Projection, fit_default
+from solid_pg.methods.outliers import Fence, screen
 from solid_pg.methods.paper import Popov, fit_paper
 from solid_pg.methods.space import Matrix, Space, Tick
 
@@ -25,6 +25,7 @@ class Network:
     loss: float  # held-out squared error, averaged over the attributes
     errors: Matrix  # (attributes,): held-out root mean squared error; NaN if no cell could be held out
     mean_errors: Matrix  # the same for filling with the mean
+    fence: Fence | None  # values beyond it say nothing of the rest of their row
 
     @property
     def shape(self) -> str:
@@ -40,13 +41,19 @@ class Network:
             rows = np.flatnonzero(missing.any(axis=1))
             if len(rows):
                 given, missing = filled[chunk][rows], missing[rows]
-                values, variance[chunk][rows] = self.model.estimate(given, missing)
+                values, variance[chunk][rows] = self._estimate(given, missing)
                 filled[chunk][rows] = np.where(missing, values, given)
         return filled, variance
 
+    def _estimate(self, X: Matrix, missing: Mask) -> tuple[Array, Array]:
+        if self.fence is None:
+            return self.model.estimate(X, missing)
+        values, variance = self.model.estimate(self.fence.blanked(X), missing)
+        return values, variance * np.logical_or.reduceat(missing, self.space.starts, axis=1)
+
     def embed(self, X: Matrix) -> Matrix:
         """(rows, dims), with the axes in order of variance. Axes beyond the data's rank are 0."""
-        X = np.asarray(X, np.float32)
+        X = self.fence.blanked(X) if self.fence else np.asarray(X, np.float32)
         if len(X) == 1:
             return self.model.embed_row(X[0])[None]
         return np.concatenate([self.model.embed(X[chunk]) for chunk in _chunks(X)])
@@ -69,10 +76,16 @@ def train(
     """
     if not X.size:
         raise SolidError("there are no values to train on", sqlstate=BAD_DATA)
-    fit = fit_paper if method == "paper" else partial(fit_default, least_gain=least_gain)
-    model, errors, mean_errors = fit(np.asarray(X, np.float32), space, hidden, dims, np.random.default_rng(seed), tick)
+    X, fence, rng = np.asarray(X, np.float32), None, np.random.default_rng(seed)
+    model: Projection | Popov
+    if method == "paper":
+        model, errors, mean_errors = fit_paper(X, space, hidden, dims, rng, tick)
+    else:
+        X, fence = screen(X, space)
+        model, errors, mean_errors = fit_default(X, space, hidden, dims, rng, tick, least_gain)
     measured = errors[~np.isnan(errors)]
-    return Network(space, model, float(measured.mean()) if len(measured) else 0.0, _root(errors), _root(mean_errors))
+    loss = float(measured.mean()) if len(measured) else 0.0
+    return Network(space, model, loss, _root(errors), _root(mean_errors), fence)
 
 
 def _root(squares: Array) -> Matrix:

@@ -20,6 +20,7 @@ _MODULE_OF = {
     "Basis": "reduction",
     "Code": "code",
     "Coder": "coder",
+    "Fence": "outliers",
     "Layers": "layers",
     "Linear": "linear",
     "Network": "network",

@@ -6,7 +6,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from solid_pg.methods.network import Network, train
-from solid_pg.methods.outliers import outlying
 from solid_pg.methods.ranking import Completed, Ranking, category_gaps
 from solid_pg.methods.recall import blank, recall
 from solid_pg.methods.space import Matrix, Space, Tick
@@ -44,23 +43,7 @@ def choose_network(X: Matrix, space: Space, seed: int, tick: Tick) -> Network:
     """The linear network, unless the non-linear one is affordable and clearly better on held-out cells."""
     affordable = len(X) >= NONLINEAR_ROWS and X.shape[1] <= NONLINEAR_WIDTH and X.size <= NONLINEAR_CELLS
     hidden = HIDDEN if affordable else None
-    return train(_without_outliers(X, space), space, hidden=hidden, least_gain=WORTHWHILE, seed=seed, tick=tick)
-
-
-def _without_outliers(X: Matrix, space: Space) -> Matrix:
-    """Blanks values far beyond the others. A few would set the fills' variance, and push every row with a gap away."""
-    cleaned = X
-    for block in space.blocks:
-        rows = np.flatnonzero(~np.isnan(X[:, block]).any(axis=1))
-        if not len(rows):
-            continue
-        centre = np.median(X[rows[:: 1 + len(rows) // 500], block], axis=0)
-        chunks = np.array_split(rows, 1 + len(rows) * len(centre) // CHUNK_CELLS)
-        distances = np.concatenate([np.linalg.norm(X[chunk, block] - centre, axis=1) for chunk in chunks])
-        if len(far := rows[outlying(distances)]):
-            cleaned = X.copy() if cleaned is X else cleaned
-            cleaned[far, block] = np.nan
-    return cleaned
+    return train(X, space, hidden=hidden, least_gain=WORTHWHILE, seed=seed, tick=tick)
 
 
 def choose_ranking(X: Matrix, space: Space, network: Network, rng: np.random.Generator, tick: Tick) -> Ranking:

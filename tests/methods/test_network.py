@@ -62,6 +62,28 @@ def test_fills_beat_the_mean_and_leave_present_cells_alone(kind):
     assert np.all(np.diff(network.embed(Y).var(axis=0)) < 0)
 
 
+def test_typing_errors_spoil_no_fill_and_stay_as_they_are():
+    X = flat(600, 8)
+    typed = np.where(np.random.default_rng(2).random(X.shape) < 0.01, X * 1e4, X)
+    Y = blanked(typed, 0.2)
+    network = train(Y, space_of(*[1] * 8))
+    filled, variance = network.reconstruct(Y)
+    gaps = np.isnan(Y)
+    assert np.sqrt(np.mean((filled - X)[gaps] ** 2)) < 0.5
+    assert np.array_equal(filled[~gaps], Y[~gaps]) and np.array_equal(variance > 0, gaps)
+    assert np.abs(network.embed(Y)).max() < 100
+
+
+def test_a_row_that_is_large_throughout_gets_large_fills():
+    X = flat(600, 8) - 2
+    X[::100] *= 100
+    Y = blanked(X, 0.1)
+    filled = train(Y, space_of(*[1] * 8)).reconstruct(Y)[0]
+    giants = np.isnan(Y[::100])
+    assert giants.any()
+    assert np.linalg.norm((filled - X)[::100][giants]) < 0.2 * np.linalg.norm(X[::100][giants])
+
+
 def test_held_out_errors_and_variances_predict_the_error_on_new_rows():
     widths = (1, 1, 4, 300)
     network = train(blanked(flat(2000, 306, noise=0.5), 0.2, widths), space_of(*widths))
