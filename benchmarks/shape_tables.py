@@ -58,8 +58,10 @@ class Table:
         self.shape = shape
         self.columns, self._gaps = _make(shape)
         self._categorical = shape.twist == "categories"
-        first, second = np.random.default_rng(3).integers(shape.rows, size=(2, _PAIRS))
-        self._scales = [self._metric(values[first], values[second]).mean() for values in self.columns.values()]
+        pairs = np.random.default_rng(3).integers(shape.rows, size=(2, _PAIRS))
+        distances = np.column_stack([self._metric(*values[pairs]) for values in self.columns.values()])
+        self._true_scales = distances.mean(axis=0)
+        self._scales = distances.mean(axis=0, where=~self._gaps[pairs].any(axis=0))
 
     def _metric(self, values: Distances, other: Distances) -> Distances:
         distances: Distances = np.linalg.norm(values - other, axis=1)
@@ -71,15 +73,17 @@ class Table:
             changes = (f"ALTER {name} TYPE text USING 'label ' || {name}" for name in self.columns)
             connection.execute(f"ALTER TABLE items {', '.join(changes)}; ANALYZE items")
 
-    def distances(self, key: int) -> tuple[Distances, Distances]:
-        """From one row to the others: in the complete table, and by COALESCE with the complete table's scales."""
-        terms = np.column_stack([self._metric(values, values[key]) for values in self.columns.values()]) / self._scales
-        truth, by_hand = terms.sum(axis=1), np.where(self._gaps | self._gaps[key], 1, terms).sum(axis=1)
-        truth[key] = by_hand[key] = np.inf
-        return truth, by_hand
+    def distances(self, key: int) -> tuple[Distances, dict[str, Distances]]:
+        """From one row to the others: in the complete table, and by COALESCE with two sets of scales."""
+        metrics = np.column_stack([self._metric(values, values[key]) for values in self.columns.values()])
+        gaps = self._gaps | self._gaps[key]
+        gaps[key], metrics[key] = False, np.inf
+        scales = {"COALESCE": self._scales, "COALESCE, true scales": self._true_scales}
+        by_hand = {name: np.where(gaps, 1, metrics / scale).sum(axis=1) for name, scale in scales.items()}
+        return (metrics / self._true_scales).sum(axis=1), by_hand
 
     def coalesce(self) -> str:
-        """That COALESCE in SQL, between rows `t` and `q`."""
+        """COALESCE in SQL, between rows `t` and `q`."""
         scalar = "(t.{0} <> q.{0})::int" if self._categorical else "abs(t.{0} - q.{0})"
         metrics = ((scalar if v.shape[1] == 1 else "(t.{0} <-> q.{0})").format(a) for a, v in self.columns.items())
         return " + ".join(f"COALESCE({m} / {scale}::float8, 1)" for m, scale in zip(metrics, self._scales, strict=True))

@@ -75,7 +75,8 @@ def recalls(connection: Connection, table: Table, keys: list[int]) -> Figures:
     for key in keys:
         truth, by_hand = table.distances(key)
         wanted = neighbours(truth[None], K)[0]
-        hits["COALESCE"] += wanted[np.argpartition(by_hand, K)[:K]].sum()
+        for name, distances in by_hand.items():
+            hits[name] += wanted[np.argpartition(distances, K)[:K]].sum()
         for name, search in SEARCHES.items():
             hits[name] += wanted[[row for (row,) in connection.execute(search, [key])]].sum()
     return {name: f"{count / K / len(keys):.3f}" for name, count in hits.items()}

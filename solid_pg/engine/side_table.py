@@ -90,9 +90,10 @@ class SideTable:
                        current_setting('max_parallel_maintenance_workers')::integer AS workers FROM {self.name}"""
         )
         # A parallel build takes all of maintenance_work_mem at once, from shared memory.
-        needed = 2**24 + facts["codes"] * (2 * self._loaded.model.code.width + _NODE_BYTES)
+        graph = facts["codes"] * (2 * self._loaded.model.code.width + _NODE_BYTES)
+        needed = 2**24 + graph
         memory = min(facts["allowed"], needed)
-        if memory < needed / 2:
+        if memory < graph / 2:
             db.notice(
                 f"{self._loaded.relation.label}: the graph does not fit in maintenance_work_mem, so it will take many "
                 f"times as long; to avoid that, cancel and run SET maintenance_work_mem = '{needed // 2**20 + 1}MB'"

@@ -123,6 +123,14 @@ def test_shards_by_scan_and_then_by_index(db, shards):
     check_shards_indexed_alike_answer_as_one_table(db, shards)
 
 
+def test_shards_estimate_alike_beside_an_outlier(db, shards):
+    for table in ("items", "whole"):
+        db.execute(f"UPDATE {table} SET price = 1e6 WHERE id = 7; CALL solid_fit('{table}')")
+    assert one(db, "SELECT count(*) FROM solid.attributes WHERE typical < 0.1") == 2
+    check_one_fit_ranks_on_the_shards(db)
+    assert one(db, "SELECT bool_and(solid_dist(t, '{}'::jsonb) = 1) FROM items t")
+
+
 def test_import_refuses_a_damaged_export_or_other_columns(db):
     stock(db)
     equip(db)

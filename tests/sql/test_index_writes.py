@@ -200,3 +200,14 @@ def test_partitions(db):
     assert one(db, "SELECT count(*) FROM parts JOIN solid_knn(NULL::parts, 25) USING (id)") == 25
     db.execute("DROP TABLE other; INSERT INTO high SELECT * FROM whole WHERE id BETWEEN 30 AND 34")
     assert one(db, "SELECT count(*) FROM solid_knn(NULL::parts, 100)") == 25
+
+
+def test_a_build_says_how_much_memory_its_graph_needs(db):
+    make_items(db, rows=60)
+    heard = notices(db)
+    db.execute("SET maintenance_work_mem = '1MB'")
+    index(db)
+    assert not any("maintenance_work_mem" in notice for notice in heard)
+    db.execute("INSERT INTO items (id, price) SELECT i, i % 97 FROM generate_series(100, 3000) i")
+    db.execute("CALL solid_create_index('items')")
+    assert any("SET maintenance_work_mem = '20MB'" in notice for notice in heard)
