@@ -58,3 +58,10 @@ def tables(
 def with_gaps(X: Matrix, space: Space, gaps: NDArray[np.bool_]) -> Matrix:
     """A copy of `X` without the attributes marked in `gaps` (rows, attributes)."""
     return np.where(np.repeat(gaps, space.widths, axis=1), np.float32(np.nan), X)
+
+
+def highest(leading: Matrix, share: float) -> NDArray[np.bool_]:
+    """Gaps at each attribute's highest values, judged by `leading` (rows, attributes). The first attribute has none."""
+    gaps: NDArray[np.bool_] = leading > np.quantile(leading, 1 - share, axis=0)
+    gaps[:, 0] = False
+    return gaps

@@ -57,6 +57,8 @@ def through_sql(
 def measure(connection: database.Connection, X: Matrix, space: Space, args: argparse.Namespace) -> Scores:
     queries = min(args.queries, len(X))
     gaps = blank(len(X), len(space.widths), args.missing, np.random.default_rng(args.seed))
+    if args.by_value:
+        gaps = datasets.highest(X[:, space.starts], args.missing)
     blanked = datasets.with_gaps(X, space, gaps)
     truth = rivals.complete(X, space, queries)
     found = {"COALESCE": rivals.coalesce(blanked, space, queries), "Gower": rivals.gower(blanked, space, queries)}
@@ -86,6 +88,7 @@ def main() -> None:
     parser.add_argument("folder", nargs="?", type=Path, help="complete tables as .npz (default: two of scikit-learn's)")
     parser.add_argument("--tables", nargs="+", help="only these")
     parser.add_argument("--missing", type=float, default=0.3, help="share of cells to blank, such as 0.1 or 0.5")
+    parser.add_argument("--by-value", action="store_true", help="blank the highest values, not random ones")
     parser.add_argument("--distance-only", action="store_true", help="skip the index and the imputers")
     parser.add_argument("--rows", type=int, default=3000)
     parser.add_argument("--queries", type=int, default=150)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from benchmarks import database
+from benchmarks import database, datasets
 from benchmarks.database import Columns, Connection
 from benchmarks.distance import table
 from solid_pg.methods.recall import Distances, blank
@@ -41,11 +41,11 @@ def _make(shape: Shape) -> tuple[Columns, NDArray[np.bool_]]:
     rng = np.random.default_rng(1)
     columns = dict(table(shape.widths, shape.rows, 0))
     gaps = blank(shape.rows, len(columns), shape.missing, rng)
+    if shape.twist == "values":
+        gaps = datasets.highest(np.column_stack([values[:, 0] for values in columns.values()]), shape.missing)
     for a, (name, values) in enumerate(columns.items()):
         if shape.twist == "blocks":
             gaps[:, a] = np.arange(shape.rows) * 3 // shape.rows == a % 3
-        elif shape.twist == "values":
-            gaps[:, a] = (a > 0) & (values[:, 0] > np.quantile(values[:, 0], 1 - shape.missing))
         elif shape.twist == "outliers":
             columns[name] = values * np.where(rng.random((shape.rows, 1)) < 0.01, np.float32(1_000), np.float32(1))
         elif shape.twist == "categories":
