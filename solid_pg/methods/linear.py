@@ -12,9 +12,8 @@ import numpy as np
 
 from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.patterns import Batch, PatternCache, batches
+from solid_pg.methods.scatter import Scatters
 from solid_pg.methods.space import Tick
-
-_LEAF = 8
 
 
 class Terms(NamedTuple):
@@ -42,10 +41,12 @@ class Linear:
     sharpness: float = 1.0  # below 1, softens the choice among centres
 
     @cached_property
+    def _scatters(self) -> Scatters:
+        return Scatters(self.covariance)
+
+    @property
     def precision(self) -> Array:
-        inverse = np.linalg.inv(self.covariance)
-        # Cholesky reads one triangle, whose rounding errors alone would swamp the small eigenvalues.
-        return np.asarray((inverse + inverse.T) / 2)
+        return self._scatters.precision
 
     @cached_property
     def _pulls(self) -> Array:
@@ -59,13 +60,6 @@ class Linear:
     def _cache(self) -> PatternCache[Terms]:
         return PatternCache(lambda terms: sum(part.nbytes for part in terms))
 
-    @cached_property
-    def _padded(self) -> Array:
-        """The precision, then as many coordinates again that are independent of all."""
-        padded = np.eye(2 * len(self.precision))
-        padded[: len(self.precision), : len(self.precision)] = self.precision
-        return padded
-
     def terms(self, batch: Batch) -> Terms:
         if batch.real is None or batch.novel is None:
             key = batch.gaps.tobytes()
@@ -74,14 +68,7 @@ class Linear:
         return terms if batch.novel.all() else Terms(*(part[np.cumsum(batch.novel) - 1] for part in terms))
 
     def _solve(self, gaps: Array, real: Mask | None = None) -> Terms:
-        if real is None:
-            scatter = np.linalg.inv(self.precision[gaps[:, :, None], gaps[:, None, :]])
-        else:
-            size, diagonal = len(self._padded), np.arange(gaps.shape[1])
-            places = np.where(real, gaps, size // 2 + diagonal)
-            scatter = _inverses(self._padded.take(size * places[:, :, None] + places[:, None, :]))
-            scatter[:, diagonal, diagonal] *= real
-        pulls = self._pulls[gaps]
+        scatter, pulls = self._scatters.of(gaps, real), self._pulls[gaps]
         shifts = scatter.astype(np.float32) @ pulls
         return Terms(scatter, shifts, (self._bias + 0.5 * np.einsum("pgk,pgk->pk", pulls, shifts))[:, None])
 
@@ -129,26 +116,6 @@ class Linear:
         coupling = self.precision[gaps].T
         gate = self._pulls - coupling @ shifts
         return -coupling @ scatter, self.sharpness * gate, self.sharpness * bias[0], shifts.T
-
-
-def _inverses(matrices: Array) -> Array:
-    """Of a stack of positive definite matrices. LAPACK's general inverse is slower on these sizes."""
-    if matrices.shape[1] <= 2 * _LEAF or len(matrices) < _LEAF:
-        return np.linalg.inv(matrices)
-    roots = np.linalg.cholesky(matrices)
-    _invert_triangles(roots)
-    return np.asarray(roots.transpose(0, 2, 1) @ roots)
-
-
-def _invert_triangles(lower: Array) -> None:
-    if lower.shape[1] <= _LEAF:
-        lower[:] = np.linalg.inv(lower)
-        return
-    half = lower.shape[1] // 2
-    first, below, last = lower[:, :half, :half], lower[:, half:, :half], lower[:, half:, half:]
-    _invert_triangles(first)
-    _invert_triangles(last)
-    np.matmul(-last, below @ first, out=below)
 
 
 def softmax(scores: Array) -> Array:

@@ -66,6 +66,21 @@ def test_missing_cells_do_not_move_the_solution():
     np.testing.assert_allclose(padded.centres, plain.centres, atol=1e-3)
 
 
+@pytest.mark.parametrize("share", [0.4, 0.9, 1], ids=["many gaps", "few present", "none present"])
+@pytest.mark.parametrize("rows", [1, 30])
+def test_nearly_dependent_coordinates_are_filled_precisely(share, rows):
+    rng = np.random.default_rng(0)
+    loadings = rng.normal(size=(80, 6))
+    covariance = loadings @ loadings.T + 1e-5 * np.eye(80)
+    X = np.where(rng.random((rows, 80)) < share, np.nan, rng.normal(size=(rows, 6)) @ loadings.T).repeat(2, axis=0)
+    filled, variance = Linear(covariance, np.zeros((1, 80)), np.zeros(1)).complete(X)
+    for row, x in enumerate(X):
+        at = ~np.isnan(x)
+        slopes = np.linalg.solve(covariance[at][:, at], covariance[at])
+        np.testing.assert_allclose(filled[row], x[at] @ slopes, atol=1e-5)
+        np.testing.assert_allclose(variance[row], np.diag(covariance - covariance[:, at] @ slopes), 1e-4, 1e-9)
+
+
 def test_batches_cover_every_row_once():
     missing = np.random.default_rng(0).random((9000, 9)) < 0.15
     plan = batches(missing)
