@@ -61,12 +61,11 @@ def evaluate(
             yield np.where(np.outer(kept[:, position], kept[:, position]), matrix, np.nan)
 
     survey = cordis.survey(blanked(), kept, seed=seed)
-    scales = np.array([attribute.scale for attribute in attributes])
     # This sample may lack the outliers that the fitted scales include.
     typical = np.minimum(survey.typical, [attribute.typical for attribute in attributes])
     estimator = Estimator(default_factors(survey.correlations, 0), typical)
     weights = np.array([attribute.weight for attribute in attributes])
-    complete = metrics / scales
+    complete = metrics / [attribute.scale for attribute in attributes]
     shared = np.where(kept[queries, None] & kept, complete, np.nan)
     found = {"solid_dist": estimator.fill(shared)}
     if sample.packing.coded:
@@ -83,7 +82,8 @@ def evaluate(
 
     if not present.all():
         db.notice(f"{relation.label} has few complete rows, so only the values that are present are judged")
-    return [{"method": method, "recall": recall.recall(total(complete), total(d), k)} for method, d in found.items()]
+    truth = total(complete)
+    return [{"method": method, "recall": recall.recall(truth, total(d), k)} for method, d in found.items()]
 
 
 def _indexed(

@@ -33,6 +33,16 @@ class Posterior(NamedTuple):
     shift: Array  # (patterns, rows, gaps): the part that comes from the centres
 
 
+class Operator(NamedTuple):
+    """One pattern's fills of a row z with 0 in its gaps: z @ slope + softmax(z @ gate + bias) @ shifts."""
+
+    slope: Array  # (coordinates, gaps)
+    gate: Array  # (coordinates, centres)
+    bias: Array  # (centres,)
+    shifts: Array  # (centres, gaps)
+    scatter: Array  # (1, gaps): each gap's variance, given the centre
+
+
 @dataclass(frozen=True)
 class Linear:
     covariance: Array  # (coordinates, coordinates)
@@ -65,7 +75,10 @@ class Linear:
             key = batch.gaps.tobytes()
             return self._cache.get(key) or self._cache.put(key, self._solve(batch.gaps))
         terms = self._solve(batch.gaps[batch.novel], batch.real[batch.novel])
-        return terms if batch.novel.all() else Terms(*(part[np.cumsum(batch.novel) - 1] for part in terms))
+        if batch.novel.all():
+            return terms
+        solved = np.cumsum(batch.novel) - 1
+        return Terms(*(part[solved] for part in terms))
 
     def _solve(self, gaps: Array, real: Mask | None = None) -> Terms:
         scatter, pulls = self._scatters.of(gaps, real), self._pulls[gaps]
@@ -110,12 +123,11 @@ class Linear:
             variance[cells] = spread
         return filled, variance
 
-    def unrolled(self, gaps: Array) -> tuple[Array, Array, Array, Array]:
-        """(slope, gate, bias, shifts) of one pattern: fills = z @ slope + softmax(z @ gate + bias) @ shifts."""
+    def unrolled(self, gaps: Array) -> Operator:
         scatter, shifts, bias = (part[0] for part in self._solve(gaps[None]))
         coupling = self.precision[gaps].T
-        gate = self._pulls - coupling @ shifts
-        return -coupling @ scatter, self.sharpness * gate, self.sharpness * bias[0], shifts.T
+        gate = self.sharpness * (self._pulls - coupling @ shifts)
+        return Operator(-coupling @ scatter, gate, self.sharpness * bias[0], shifts.T, scatter.diagonal()[None])
 
 
 def softmax(scores: Array) -> Array:

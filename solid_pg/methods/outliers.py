@@ -16,16 +16,17 @@ _CENTRE_ROWS = 500
 _CHUNK_CELLS = 500_000
 
 
-def _usual(distances: Array, pairs: bool = False) -> float:
-    """The distance that usual rows stay within; infinite if there is no telling."""
+def _usual(distances: Array, share: float = _USUAL_ROWS, fewest: int = _FEWEST) -> float:
+    """The distance that this share stays within; infinite if there is no telling."""
     known = distances[~np.isnan(distances)]
-    enough = len(known) >= _FEWEST ** (1 + pairs)
-    return (enough and float(np.quantile(known, _USUAL_ROWS ** (1 + pairs)))) or np.inf
+    if len(known) < fewest:
+        return np.inf
+    return float(np.quantile(known, share)) or np.inf
 
 
 def outlying_pairs(distances: Array) -> Mask:
     """Marks the distances between pairs of rows that are far beyond the usual."""
-    return distances > _FAR * _usual(distances, pairs=True)
+    return distances > _FAR * _usual(distances, _USUAL_ROWS**2, _FEWEST**2)
 
 
 @dataclass(frozen=True)

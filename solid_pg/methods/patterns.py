@@ -30,15 +30,11 @@ class Batch:
     def patterns(self) -> int:
         return 1 if self.novel is None else int(self.novel.sum())
 
-    @staticmethod
-    def of_row(gaps: Array) -> "Batch":
-        return Batch(np.zeros((1, 1), np.intp), gaps[None])
-
 
 def batches(missing: Mask, depth: int = 1) -> list[Batch]:
     """Covers every row once. `depth` is the number of values that the caller holds per gap."""
     if len(missing) == 1:
-        return [Batch.of_row(np.flatnonzero(missing))]
+        return [Batch(np.zeros((1, 1), np.intp), np.flatnonzero(missing)[None])]
     packed = np.ascontiguousarray(np.packbits(missing, axis=1))
     _, pattern, sizes = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True, return_counts=True)
     counts = missing.sum(axis=1)

@@ -56,7 +56,7 @@ def fold(
     present = np.flatnonzero(~missing)
     gaps = np.flatnonzero(np.isnan(reduction.reduce(np.where(missing, np.float32(np.nan), reduction.mean)[None])))
     trust = nonlinear.trust if nonlinear and len(gaps) else 0.0
-    slope, gate, bias, shifts = linear.unrolled(gaps)
+    slope, gate, bias, shifts, _ = linear.unrolled(gaps)
     gap_axes = (1 - trust) * axes[gaps]
     columns, offsets = [axes + slope @ gap_axes], [-origin]
     shifts = shifts @ gap_axes
@@ -70,7 +70,7 @@ def fold(
         offsets[0] += shifts[0]
 
     if nonlinear and trust:
-        slope, _, _, (shift,) = nonlinear.base.unrolled(gaps)
+        slope, _, _, (shift,), _ = nonlinear.base.unrolled(gaps)
         weights, biases = nonlinear.layers.weights, nonlinear.layers.biases
         on_values, on_mask = np.split(weights[0], 2)
         gap_axes = trust * axes[gaps]

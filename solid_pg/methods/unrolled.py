@@ -2,29 +2,18 @@
 
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.default import Projection
-from solid_pg.methods.linear import Linear, softmax
+from solid_pg.methods.linear import Linear, Operator, softmax
 from solid_pg.methods.network import Network
-from solid_pg.methods.patterns import Batch, PatternCache
-from solid_pg.methods.space import Matrix, Tick
+from solid_pg.methods.patterns import PatternCache
+from solid_pg.methods.space import Tick
 
 MEMORY = 32_000_000
 """Bytes for the operators of all patterns. A network that needs more stays as it is."""
-
-
-class Operator(NamedTuple):
-    """`Linear.unrolled` for one pattern, in float32."""
-
-    slope: Matrix  # (coordinates, gaps)
-    gate: Matrix  # (coordinates, centres)
-    bias: Matrix  # (centres,)
-    shifts: Matrix  # (centres, gaps)
-    scatter: Matrix  # (1, gaps): each gap's variance, given the centre
 
 
 @dataclass(frozen=True)
@@ -74,9 +63,7 @@ class Unrolled(Linear):
         """None if single elements of an attribute are missing, since such a pattern seldom comes again."""
         if (np.repeat(missing[np.cumsum(self.widths) - 1], self.widths) != missing).any():
             return None
-        gaps = np.flatnonzero(missing)
-        scatter = self.terms(Batch.of_row(gaps)).scatter.diagonal(axis1=1, axis2=2)
-        parts = (np.ascontiguousarray(part, np.float32) for part in (*self.unrolled(gaps), scatter))
+        parts = (np.ascontiguousarray(part, np.float32) for part in self.unrolled(np.flatnonzero(missing)))
         return self._operators.put(missing.tobytes(), Operator(*parts))
 
 
