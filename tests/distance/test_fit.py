@@ -4,12 +4,10 @@ import psycopg
 import pytest
 from psycopg import sql
 
+from tests.queries import one
+
 ITEMS = """CREATE TABLE items AS SELECT i AS id, ARRAY[i, i % 7, 1]::vector(3) AS photo, i * 1.5 AS price
            FROM generate_series(1, 60) i"""
-
-
-def one(db, query, *parameters):
-    return db.execute(query, parameters or None).fetchone()[0]
 
 
 def attributes(db):

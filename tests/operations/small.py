@@ -5,6 +5,8 @@ from contextlib import contextmanager
 import psycopg
 import pytest
 
+from tests.queries import column
+
 TABLE = '"Shop"."Items"'
 COLUMNS = 'id int PRIMARY KEY, tenant text, photo vector(2), "Price" float8, size int, colour text, note text'
 FIT = f"CALL public.solid_fit('{TABLE}', columns => '{{photo,Price,size,colour}}')"
@@ -40,10 +42,6 @@ def acting(db, role):
     db.execute("RESET SESSION AUTHORIZATION")
 
 
-def column(db, sql):
-    return [row[0] for row in db.execute(sql)]
-
-
 def answers(db, queries=(DISTANCES, EMBEDDINGS, NEIGHBOURS)):
     return [db.execute(query).fetchall() for query in queries]
 
@@ -54,12 +52,6 @@ def refusal(db, sql, error=psycopg.errors.InsufficientPrivilege):
         db.execute(sql)
     diag = caught.value.diag
     return " ".join(filter(None, [diag.message_primary, diag.message_detail, diag.message_hint]))
-
-
-def notices(db):
-    heard = []
-    db.add_notice_handler(lambda notice: heard.append(notice.message_primary))
-    return heard
 
 
 def side_table(db):

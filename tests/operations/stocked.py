@@ -4,6 +4,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
+from tests.queries import one
+
 COLUMNS = "id integer, photo vector(3), price float8, kind text"
 QUERY = """'{"photo": [0.5, 0.25, 0.5], "kind": "k1"}'::jsonb"""
 
@@ -24,10 +26,6 @@ def stock(db, rows=60):
 
 def equip(db):
     db.execute("CALL solid_fit('items'); CALL solid_train_aann('items'); CALL solid_create_index('items')")
-
-
-def one(db, query, *parameters):
-    return db.execute(query, parameters or None).fetchone()[0]
 
 
 def neighbours(db, options=""):

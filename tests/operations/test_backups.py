@@ -1,9 +1,10 @@
 """A restored or upgraded database answers as before and follows new writes, with no repair step."""
 
 import pytest
-from stocked import COLUMNS, answers, check_follows_writes, equip, insert, mismatches, one, stock
+from stocked import COLUMNS, answers, check_follows_writes, equip, insert, mismatches, stock
 
 from solid_pg.embedded import runtime
+from tests.queries import one
 
 ODD = '"Odd.Schema"."Old Stock"'
 

@@ -5,7 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psycopg
 import pytest
-from stocked import COLUMNS, insert, mismatches, neighbours, one, paused, stock, wait_until
+from stocked import COLUMNS, insert, mismatches, neighbours, paused, stock, wait_until
+
+from tests.queries import one
 
 BUILD = "CALL solid_create_index('items')"
 SIDE_TABLES = "SELECT count(*) FROM pg_tables WHERE schemaname = 'solid' AND tablename LIKE '%codes'"

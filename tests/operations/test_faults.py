@@ -5,9 +5,10 @@ from pathlib import Path
 
 import psycopg
 import pytest
-from stocked import QUERY, answers, check_follows_writes, equip, mismatches, one, paused, stock
+from stocked import QUERY, answers, check_follows_writes, equip, mismatches, paused, stock
 
 from solid_pg.engine import limits
+from tests.queries import one
 
 REFIT = """CALL solid_fit('items', weights => '{"price": 9}')"""
 RETRAIN = "CALL solid_train_aann('items', dims => 1)"

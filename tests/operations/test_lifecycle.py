@@ -6,10 +6,11 @@ import pglast
 import psycopg
 import pytest
 from psycopg.errors import ObjectNotInPrerequisiteState
-from small import DISTANCES, EMBEDDINGS, FIT, TABLE, TRAIN, answers, column, create, generated, refusal
+from small import DISTANCES, EMBEDDINGS, FIT, TABLE, TRAIN, answers, create, generated, refusal
 
 from solid_pg import __version__
 from solid_pg.embedded import payload
+from tests.queries import column
 
 SCRIPT = payload.extension_files()[f"solid_pg--{__version__}.sql"].decode()
 MEMBERS = """(SELECT classid, objid, pg_describe_object(classid, objid, 0) AS name FROM pg_depend

@@ -1,6 +1,8 @@
 import psycopg
 import pytest
-from small import FIT, INDEX, TABLE, TRAIN, acting, coded, column, create, generated, notices, rows
+from small import FIT, INDEX, TABLE, TRAIN, acting, coded, create, generated, rows
+
+from tests.queries import column, notices
 
 PREFIXES = "SELECT prefix FROM solid._usable ORDER BY relation::text, kind"
 HEALTH = "SELECT health FROM solid.status ORDER BY relation::text, kind"

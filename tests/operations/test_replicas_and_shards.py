@@ -2,7 +2,9 @@
 
 import psycopg
 import pytest
-from stocked import COLUMNS, QUERY, answers, equip, insert, mismatches, neighbours, one, stock, wait_until
+from stocked import COLUMNS, QUERY, answers, equip, insert, mismatches, neighbours, stock, wait_until
+
+from tests.queries import one
 
 
 def test_a_standby_searches_and_follows_writes_and_refits(new_server):

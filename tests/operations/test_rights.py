@@ -14,13 +14,13 @@ from small import (
     acting,
     answers,
     coded,
-    column,
     create,
-    notices,
     refusal,
     rows,
     side_table,
 )
+
+from tests.queries import column, notices
 
 VIEWS = ("models", "attributes", "factors", "correlations", "networks", "network_errors", "indexes", "status")
 TENANCY = f"ALTER TABLE {TABLE} ENABLE ROW LEVEL SECURITY; CREATE POLICY own ON {TABLE} USING (tenant = current_user)"

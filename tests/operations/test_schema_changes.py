@@ -15,13 +15,13 @@ from small import (
     acting,
     answers,
     coded,
-    column,
     create,
     generated,
-    notices,
     refusal,
     rows,
 )
+
+from tests.queries import column, notices
 
 KINDS = "SELECT kind FROM solid.status ORDER BY 1"
 WRITE = (

@@ -4,28 +4,16 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from tests.queries import column
+
 COLUMNS = "photo vector(4), sizes integer[], price double precision, stock integer, kind text, sold boolean"
 ATTRIBUTES = "photo, sizes, price, stock, kind, sold"
 # Training is quicker with fewer patterns of gaps.
 FEW = "columns => '{photo,price,stock}'"
 
 
-def one(db, sql, *params):
-    return db.execute(sql, params or None).fetchone()[0]
-
-
-def column(db, sql, *params):
-    return [row[0] for row in db.execute(sql, params or None)]
-
-
 def vectors(db, sql):
     return np.array(column(db, f"SELECT v::real[] FROM ({sql}) s(v)"))
-
-
-def notices(db):
-    heard = []
-    db.add_notice_handler(lambda notice: heard.append(notice.message_primary))
-    return heard
 
 
 def report_every_step(db):

@@ -1,7 +1,8 @@
 import pytest
 from psycopg import errors
 
-from tests.sql.shop import make_items, notices, one
+from tests.queries import notices, one
+from tests.sql.shop import make_items
 
 
 def evaluate(db, arguments="'items'"):

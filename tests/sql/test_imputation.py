@@ -1,6 +1,7 @@
 import pytest
 
-from tests.sql.shop import ATTRIBUTES, column, make_items, one, own_database, vectors
+from tests.queries import column, one
+from tests.sql.shop import ATTRIBUTES, make_items, own_database, vectors
 
 
 @pytest.fixture(scope="module")

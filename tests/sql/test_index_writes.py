@@ -1,7 +1,8 @@
 import pytest
 from psycopg import errors
 
-from tests.sql.shop import ATTRIBUTES, COLUMNS, column, index, make_items, notices, one, own_database, report_every_step
+from tests.queries import column, notices, one
+from tests.sql.shop import ATTRIBUTES, COLUMNS, index, make_items, own_database, report_every_step
 
 
 @pytest.fixture(scope="module")

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from psycopg import errors
 
-from tests.sql.shop import ATTRIBUTES, FEW, column, make_items, notices, one, report_every_step, vectors
+from tests.queries import column, notices, one
+from tests.sql.shop import ATTRIBUTES, FEW, make_items, report_every_step, vectors
 
 MAP = "SELECT solid_embed(t) FROM items t ORDER BY id"
 

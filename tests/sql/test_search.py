@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from psycopg import errors
 
-from tests.sql.shop import ATTRIBUTES, column, index, make_items, one, own_database
+from tests.queries import column, one
+from tests.sql.shop import ATTRIBUTES, index, make_items, own_database
 
 ROWS = 1_500
 
