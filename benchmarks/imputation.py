@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.exceptions import ConvergenceWarning
 
 from benchmarks import datasets, network_speed, rivals
-from solid_pg.methods.network import train
+from solid_pg.methods.network.training import train
 from solid_pg.methods.recall import blank
 from solid_pg.methods.space import Matrix, Space
 

@@ -16,7 +16,7 @@ from benchmarks import datasets
 from benchmarks.rivals import mean_fill
 from solid_pg.methods.arrays import Array
 from solid_pg.methods.axes import principal_axes
-from solid_pg.methods.network import train
+from solid_pg.methods.network.training import train
 from solid_pg.methods.recall import blank
 from solid_pg.methods.space import Matrix, Space
 

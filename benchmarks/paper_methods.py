@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.tree import DecisionTreeRegressor
 
 from benchmarks.database import Columns, Connection, append, create
-from solid_pg.engine.quoting import ident
+from solid_pg.engine.db.quoting import ident
 
 Array = NDArray[Any]
 Answers = list[list[int]]

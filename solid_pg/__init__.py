@@ -1,3 +1,3 @@
 """Similarity search over PostgreSQL rows whose features may be NULL."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"

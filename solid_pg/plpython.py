@@ -14,34 +14,15 @@ from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from solid_pg import __version__
-from solid_pg.engine import plpy_database
-from solid_pg.engine.database import value
-from solid_pg.engine.plpy_database import PlpyDatabase
-from solid_pg.engine.relation import describe
+from solid_pg.engine.db import plpy_database
+from solid_pg.engine.db.database import value
+from solid_pg.engine.db.plpy_database import PlpyDatabase
 from solid_pg.errors import NOT_READY, SolidError
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _LIBRARIES = ("numpy", "scipy", "threadpoolctl")
-_JOBS = {
-    "fit": "fitting.fit",
-    "cordis": "fitting.cordis",
-    "drop": "fitting.drop",
-    "train": "networks.train",
-    "drop_network": "networks.drop",
-    "embed_table": "batches.embed_table",
-    "impute_table": "batches.impute_table",
-    "create_index": "index.create",
-    "drop_index": "index.drop",
-    "evaluate": "evaluation.evaluate",
-    "export": "transfer.export",
-    "import": "transfer.restore",
-    "maintain": "maintenance.maintain",
-    "refresh": "maintenance.refresh",
-    "after_alter": "schema_changes.after_alter",
-    "after_drop": "schema_changes.after_drop",
-}
 
 _failure: dict[str, str | None] = {}
 _started = False
@@ -115,55 +96,39 @@ def call(db: PlpyDatabase, job: str, arguments: str, caller_path: str) -> str:
     """Run a procedure or a set-returning function, all or nothing."""
     import threadpoolctl
 
+    from solid_pg.engine.operations import jobs
+
     _check_version(db)
     db.caller_path = caller_path
-    module, name = _JOBS[job].split(".")
-    options = json.loads(arguments)
-    if "relation" in options:
-        options["relation"] = describe(db, options["relation"])
     setting = value(db, "SELECT current_setting('solid.threads', true)") or ""
     threads = min(int(setting), os.cpu_count() or 1) if setting.isdecimal() and int(setting) else None
     with db.attempt(), threadpoolctl.threadpool_limits(threads):
-        return json.dumps(getattr(importlib.import_module(f"solid_pg.engine.{module}"), name)(db, **options))
+        return json.dumps(jobs.run(db, job, json.loads(arguments)))
 
 
 @_entry
 def embed(db: PlpyDatabase, oid: int, name: str, layout: str, packed: bytes) -> list[float]:
-    from solid_pg.engine.loaded import load_network
+    from solid_pg.engine.network.loaded import load
 
-    loaded = load_network(db, oid, name, layout)
-    return list(loaded.model.embed(loaded.coordinates.read([packed]))[0].tolist())
+    loaded = load(db, oid, name, layout)
+    return list(loaded.network.embed(loaded.coordinates.read([packed]))[0].tolist())
 
 
 @_entry
 def impute(db: PlpyDatabase, oid: int, name: str, layout: str, packed: bytes) -> str:
-    from solid_pg.engine.loaded import load_network
+    from solid_pg.engine.network.loaded import load
 
-    loaded = load_network(db, oid, name, layout)
-    fills = loaded.coordinates.fills(loaded.model, [packed])
+    loaded = load(db, oid, name, layout)
+    fills = loaded.coordinates.fills(loaded.network, [packed])
     return json.dumps({loaded.part.columns[position]: values[0] for position, _, values in fills})
 
 
 @_entry
 def batch(db: PlpyDatabase, oid: int, name: str, layout: str, job: str, packed: list[bytes]) -> list[str]:
-    from solid_pg.engine.batches import embedded, imputed
-    from solid_pg.engine.loaded import load_network
+    from solid_pg.engine.network.batches import embedded, imputed
+    from solid_pg.engine.network.loaded import load
 
-    return (embedded if job == "embed" else imputed)(load_network(db, oid, name, layout), packed)
-
-
-@_entry
-def encode(db: PlpyDatabase, oid: int, prefix: str, packed: bytes) -> str:
-    from solid_pg.engine.side_table import code_for_trigger
-
-    return code_for_trigger(db, oid, prefix, packed)
-
-
-@_entry
-def search(db: PlpyDatabase, *arguments: Any) -> str:
-    from solid_pg.engine.search import Request, search
-
-    return search(db, Request(*arguments))
+    return (embedded if job == "embed" else imputed)(load(db, oid, name, layout), packed)
 
 
 def maintain(plpy: Any, force: bool) -> None:

@@ -12,6 +12,8 @@ from pytest_postgresql import factories
 from solid_pg.embedded import default, runtime
 from solid_pg.embedded.server import PORT, SUPERUSER, Server
 
+pytest_plugins = ["tests.store"]
+
 SETTINGS = {"fsync": "off", "synchronous_commit": "off", "full_page_writes": "off"}
 
 

@@ -15,7 +15,7 @@ def register(subparsers: Subparsers) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from solid_pg.embedded import existing
+    from solid_pg.install import existing
 
     target = existing.inspect(args.pg_config, args.python)
     existing.install(target)

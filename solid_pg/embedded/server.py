@@ -12,8 +12,9 @@ from urllib.parse import quote
 import psycopg
 from psycopg.rows import TupleRow
 
-from solid_pg.embedded import payload, runtime, system
+from solid_pg.embedded import runtime, system
 from solid_pg.errors import SolidError
+from solid_pg.install import payload
 
 SUPERUSER = "postgres"
 PORT = 5432  # Only names the socket file: nothing listens on TCP.

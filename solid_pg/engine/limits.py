@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 from solid_pg.errors import OVER_LIMIT, SolidError
 
 ATTRIBUTES = 250
 DIMENSIONS = 16_000
 FIT_ROWS = 2_000
-TRAINING_ROWS = 200_000
+MOST_TRAINING_ROWS = 200_000
+DEFAULT_TRAINING_ROWS = 20_000
 NEIGHBOURS = 1_000_000
 EMBEDDING_DIMS = 2_000
 HIDDEN = 1_024
@@ -32,6 +34,13 @@ def whole(name: str, given: int | None, default: int, low: int, high: int) -> in
         raise SolidError(f"{name} is {given}, but must be at least {low}", hint)
     at_most(name, given, high, hint)
     return given
+
+
+def bounded(given: Any, low: float, high: float) -> float:
+    """A number of an export. Raises ValueError if it is out of range."""
+    if not low <= float(given) <= high:
+        raise ValueError(f"{given} is out of range")
+    return float(given)
 
 
 def choice(name: str, given: str | None, default: str, choices: Sequence[str]) -> str:

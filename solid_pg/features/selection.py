@@ -6,7 +6,7 @@ import numpy as np
 
 from solid_pg.errors import SolidError
 from solid_pg.features.extractors import EXTRACTORS, Vector
-from solid_pg.methods.cordis import distance_matrix, survey
+from solid_pg.methods.distance.cordis import distance_matrix, survey
 
 SAMPLE_ROWS = 100
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import psycopg
 
-from solid_pg.engine.quoting import ident, literal
+from solid_pg.engine.db.quoting import ident, literal
 from solid_pg.errors import NOT_READY, OVER_LIMIT, SolidError
 from solid_pg.features.extractors import EXTRACTORS, Vector
 

@@ -9,7 +9,7 @@ from typing import Any
 import psycopg
 from psycopg import errors
 
-from solid_pg.engine.quoting import ident, literal
+from solid_pg.engine.db.quoting import ident, literal
 from solid_pg.errors import BAD_DATA, NOT_READY, OVER_LIMIT, SolidError
 from solid_pg.loading import names
 from solid_pg.loading.copying import Progress, copy_rows

@@ -1,36 +1,28 @@
 """Trained models as bytes: an uncompressed npz of arrays, with their structure in JSON.
 
-The bytes may come from any table's owner, so loading runs no pickle and builds only the listed dataclasses.
+The bytes may come from any table's owner, so loading runs no pickle, and builds only the dataclasses that the type
+hints of the expected class lead to.
 """
 
 import io
 import json
 import zipfile
+from collections.abc import Callable
 from dataclasses import fields, is_dataclass
 from functools import cache
-from importlib import import_module
-from typing import Any, get_args, get_origin, get_type_hints
+from types import UnionType
+from typing import Any, TypeVar, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
 from solid_pg.methods.arrays import Array
 
-FORMAT = 1
-_MODULE_OF = {
-    "Basis": "reduction",
-    "Code": "code",
-    "Coder": "coder",
-    "Fence": "outliers",
-    "Layers": "layers",
-    "Linear": "linear",
-    "Network": "network",
-    "Nonlinear": "nonlinear",
-    "Popov": "paper",
-    "Projection": "default",
-    "Ranking": "ranking",
-    "Reduction": "reduction",
-    "Space": "space",
-}
+T = TypeVar("T")
+Tree = Any
+"""A stored value before it is built. A dataclass is {"class": its name, "fields": a Tree for each}, a tuple is a list,
+and arrays and plain values are themselves."""
+
+FORMAT = 2
 
 
 def dumps(model: object) -> bytes:
@@ -41,16 +33,18 @@ def dumps(model: object) -> bytes:
     return buffer.getvalue()
 
 
-def loads(data: bytes) -> Any:
-    """The Network or Coder that `dumps` stored. Raises ValueError for anything else."""
+def loads(data: bytes, kind: type[T], format: int = FORMAT, convert: Callable[[Tree], Tree] = lambda tree: tree) -> T:
+    """The instance of `kind` that `dumps` stored. Raises ValueError for anything else.
+
+    A migration names the older `format` that it expects, and gives the function that converts such a tree.
+    """
     try:
         arrays = _read_arrays(data)
         header = json.loads(arrays["header"].tobytes())
-        if header["format"] != FORMAT:
-            raise ValueError(f"its format is {header['format']}, but this version reads {FORMAT}")
-        if header["model"]["class"] not in ("Network", "Coder"):
-            raise ValueError("it is neither a network nor a coder")
-        return _build(header["model"], arrays)
+        if header["format"] != format:
+            raise ValueError(f"its format is {header['format']}, but this version reads {format}")
+        model: T = _build(convert(_with_arrays(header["model"], arrays)), kind)
+        return model
     except (ValueError, LookupError, TypeError, EOFError, RuntimeError, MemoryError, zipfile.BadZipFile) as error:
         raise ValueError(f"malformed model: {error}") from error
 
@@ -78,7 +72,7 @@ def _flatten(value: object, arrays: dict[str, Any]) -> object:
         return value.item()
     if isinstance(value, tuple):
         return [_flatten(item, arrays) for item in value]
-    if is_dataclass(value) and type(value).__name__ in _MODULE_OF:
+    if is_dataclass(value):
         content = {field.name: _flatten(getattr(value, field.name), arrays) for field in fields(value) if field.init}
         return {"class": type(value).__name__, "fields": content}
     if value is None or isinstance(value, int | float | str):
@@ -86,31 +80,31 @@ def _flatten(value: object, arrays: dict[str, Any]) -> object:
     raise TypeError(f"cannot store a {type(value).__name__}")
 
 
-def _build(node: Any, arrays: dict[str, Array]) -> Any:
+def _with_arrays(node: Any, arrays: dict[str, Array]) -> Tree:
     if isinstance(node, list):
-        return tuple(_build(item, arrays) for item in node)
+        return [_with_arrays(item, arrays) for item in node]
     if not isinstance(node, dict):
         return node
     if "array" in node:
         return arrays[node["array"]]
-    kind, hints = _dataclass(node["class"])
-    content = {name: _build(item, arrays) for name, item in dict(node["fields"]).items()}
-    for name, value in content.items():
-        if not _conforms(value, hints[name]):
-            raise ValueError(f"{kind.__name__}.{name} has the wrong type")
-    return kind(**content)
+    return node | {"fields": {name: _with_arrays(item, arrays) for name, item in dict(node["fields"]).items()}}
 
 
-@cache
-def _dataclass(name: str) -> tuple[type, dict[str, Any]]:
-    kind = getattr(import_module(f"{__package__}.{_MODULE_OF[name]}"), name)
-    return kind, get_type_hints(kind)
+_hints = cache(get_type_hints)
 
 
-def _conforms(value: object, hint: Any) -> bool:
-    origin = get_origin(hint)
-    if origin is tuple:
-        return isinstance(value, tuple) and all(_conforms(item, get_args(hint)[0]) for item in value)
-    if hint is Array or origin is get_origin(Array):
-        return isinstance(value, np.ndarray)
-    return isinstance(value, int | float if hint is float else hint)
+def _build(tree: Tree, hint: Any) -> Any:
+    for option in get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,):
+        origin = get_origin(option)
+        if origin is tuple:
+            if isinstance(tree, list):
+                return tuple(_build(item, get_args(option)[0]) for item in tree)
+        elif option is Array or origin is get_origin(Array):
+            if isinstance(tree, np.ndarray):
+                return tree
+        elif isinstance(option, type) and is_dataclass(option):
+            if isinstance(tree, dict) and tree["class"] == option.__name__:
+                return option(**{name: _build(item, _hints(option)[name]) for name, item in tree["fields"].items()})
+        elif isinstance(tree, int | float if option is float else option):
+            return tree
+    raise ValueError(f"a field is not of the type {hint}")

@@ -6,8 +6,8 @@ from typing import Any, Unpack
 from alembic import op
 from sqlalchemy import DDL
 
-from solid_pg import statements
-from solid_pg.statements import FitOptions, IndexOptions, TrainOptions
+from solid_pg.client import statements
+from solid_pg.client.statements import FitOptions, IndexOptions, TrainOptions
 
 
 def create_extension() -> None:

@@ -7,7 +7,7 @@ import psycopg
 from psycopg import sql
 from psycopg.rows import TupleRow
 
-from solid_pg.engine.relation import unused
+from solid_pg.engine.db.relation import unused
 from solid_pg.errors import SolidError
 from solid_pg.plotting import colors
 from solid_pg.plotting.maps import Map

@@ -68,27 +68,6 @@ plpython.run_pending()
 $$;
 COMMENT ON FUNCTION solid._afresh IS 'Repeats a search with a new snapshot.';
 
-CREATE FUNCTION solid._embed(relation oid, name text, layout text, packed bytea) RETURNS real[]
-LANGUAGE plpython3u STABLE PARALLEL UNSAFE COST 2000 AS $$
-from solid_pg import plpython
-return plpython.embed(plpy, relation, name, layout, packed)
-$$;
-COMMENT ON FUNCTION solid._embed IS 'Embeds a packed row.';
-
-CREATE FUNCTION solid._impute(relation oid, name text, layout text, packed bytea) RETURNS jsonb
-LANGUAGE plpython3u STABLE PARALLEL UNSAFE COST 5000 AS $$
-from solid_pg import plpython
-return plpython.impute(plpy, relation, name, layout, packed)
-$$;
-COMMENT ON FUNCTION solid._impute IS 'The fills of a packed row.';
-
-CREATE FUNCTION solid._batch(relation oid, name text, layout text, job text, packed bytea[]) RETURNS text[]
-LANGUAGE plpython3u STABLE PARALLEL UNSAFE AS $$
-from solid_pg import plpython
-return plpython.batch(plpy, relation, name, layout, job, packed)
-$$;
-COMMENT ON FUNCTION solid._batch IS 'Embeds or imputes packed rows.';
-
 CREATE FUNCTION solid._encode(relation oid, prefix text, packed bytea) RETURNS text
 LANGUAGE plpython3u STABLE PARALLEL UNSAFE AS $$
 from solid_pg import plpython

@@ -1,3 +1,41 @@
+CREATE VIEW solid.networks AS
+SELECT relation, name, s.method, s.shape, s.dims, s.hidden, columns AS attributes, s.rows_used, s.loss, s.seed, format,
+       created_at AS trained_at
+FROM solid._visible,
+     jsonb_to_record(settings) s(method text, shape text, dims integer, hidden integer, rows_used bigint,
+                                 loss double precision, seed bigint)
+WHERE kind = 'network';
+COMMENT ON VIEW solid.networks IS 'Each trained network.';
+
+CREATE VIEW solid.network_errors AS
+SELECT relation, name, e.attribute, e.error, e.mean_error
+FROM solid._visible, jsonb_to_record(settings) s(errors double precision[], mean_errors double precision[]),
+     unnest(columns, errors, mean_errors) e(attribute, error, mean_error)
+WHERE kind = 'network';
+COMMENT ON VIEW solid.network_errors IS
+    'Root mean squared error on held-out values, in scales, of the network and of filling with the mean.';
+
+CREATE FUNCTION solid._embed(relation oid, name text, layout text, packed bytea) RETURNS real[]
+LANGUAGE plpython3u STABLE PARALLEL UNSAFE COST 2000 AS $$
+from solid_pg import plpython
+return plpython.embed(plpy, relation, name, layout, packed)
+$$;
+COMMENT ON FUNCTION solid._embed IS 'Embeds a packed row.';
+
+CREATE FUNCTION solid._impute(relation oid, name text, layout text, packed bytea) RETURNS jsonb
+LANGUAGE plpython3u STABLE PARALLEL UNSAFE COST 5000 AS $$
+from solid_pg import plpython
+return plpython.impute(plpy, relation, name, layout, packed)
+$$;
+COMMENT ON FUNCTION solid._impute IS 'The fills of a packed row.';
+
+CREATE FUNCTION solid._batch(relation oid, name text, layout text, job text, packed bytea[]) RETURNS text[]
+LANGUAGE plpython3u STABLE PARALLEL UNSAFE AS $$
+from solid_pg import plpython
+return plpython.batch(plpy, relation, name, layout, job, packed)
+$$;
+COMMENT ON FUNCTION solid._batch IS 'Embeds or imputes packed rows.';
+
 CREATE PROCEDURE @extschema@.solid_train_aann(
     relation regclass, name text DEFAULT 'default', dims integer DEFAULT NULL, hidden integer DEFAULT NULL,
     columns text[] DEFAULT NULL, method text DEFAULT NULL, sample_rows integer DEFAULT NULL, seed integer DEFAULT NULL

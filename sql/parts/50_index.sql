@@ -1,3 +1,13 @@
+CREATE VIEW solid.indexes AS
+SELECT relation, s.shape AS network, s.c, s.width AS code_width, s.candidates, s.recall, s.rows_used,
+       to_regclass('solid.' || prefix || '_codes') AS side_table,
+       pg_total_relation_size(to_regclass('solid.' || prefix || '_codes')) AS bytes, format, created_at AS built_at
+FROM solid._visible,
+     jsonb_to_record(settings) s(shape text, c double precision, width integer, candidates integer,
+                                 recall double precision, rows_used bigint)
+WHERE kind = 'index';
+COMMENT ON VIEW solid.indexes IS 'Each index, what its build chose, and the recall that it measured.';
+
 CREATE PROCEDURE @extschema@.solid_create_index(
     relation regclass, sample_rows integer DEFAULT NULL, seed integer DEFAULT NULL
 ) LANGUAGE sql BEGIN ATOMIC

@@ -20,7 +20,7 @@ DECLARE
     weights text := 'weights jsonb DEFAULT NULL';
     network text := $$t anyelement, name text DEFAULT 'default'$$;
     options text := 'filter text DEFAULT NULL, params text[] DEFAULT NULL, weights jsonb DEFAULT NULL, '
-                    'exact boolean DEFAULT false, candidates integer DEFAULT NULL';
+                    'exact boolean DEFAULT false, candidates integer DEFAULT NULL, after jsonb DEFAULT NULL';
     terms text := 'TABLE (attribute text, distance float8, weight float8, source text, contribution float8)';
     neighbours text := 'TABLE (id bigint, distance float8)';
     stub record;

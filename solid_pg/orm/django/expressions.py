@@ -6,7 +6,7 @@ from typing import Any
 from django.db.models import F, FloatField, Func
 from pgvector.django import VectorField
 
-from solid_pg import statements
+from solid_pg.client import statements
 from solid_pg.errors import SolidError
 from solid_pg.orm.django.target import Target
 

@@ -6,9 +6,9 @@ from typing import Any, Unpack
 from django.db import router
 from django.db.migrations.operations.base import Operation
 
-from solid_pg import statements
+from solid_pg.client import statements
+from solid_pg.client.statements import FitOptions, IndexOptions, TrainOptions
 from solid_pg.orm.django.target import Target
-from solid_pg.statements import FitOptions, IndexOptions, TrainOptions
 
 
 class _Reversible(Operation):

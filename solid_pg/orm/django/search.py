@@ -7,7 +7,7 @@ from django.db import connections
 from django.db.models import FloatField, Manager, Model, QuerySet
 from django.db.models.expressions import RawSQL
 
-from solid_pg import filters, statements
+from solid_pg.client import filters, statements
 from solid_pg.errors import SolidError
 from solid_pg.orm.django.target import Target
 

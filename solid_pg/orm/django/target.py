@@ -6,7 +6,7 @@ from typing import Any
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.models import Model
 
-from solid_pg import statements
+from solid_pg.client import statements
 from solid_pg.errors import SolidError
 
 

@@ -26,10 +26,10 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects.postgresql import JSONB
 
-from solid_pg import statements
+from solid_pg.client import statements
+from solid_pg.client.statements import Weights
 from solid_pg.orm.sqlalchemy.elements import Distance, Filter, Named, NullRow, Search, WholeRow
 from solid_pg.orm.sqlalchemy.target import Target, is_target
-from solid_pg.statements import Weights
 
 __all__ = ["distance", "embed", "impute", "nearest", "within"]
 

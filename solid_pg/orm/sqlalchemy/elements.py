@@ -25,8 +25,8 @@ from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
 from sqlalchemy.types import NullType
 
-from solid_pg import filters
-from solid_pg.engine.quoting import body
+from solid_pg.client import filters
+from solid_pg.engine.db.quoting import body
 from solid_pg.errors import UNSUPPORTED, SolidError
 
 

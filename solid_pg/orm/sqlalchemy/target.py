@@ -10,7 +10,7 @@ from sqlalchemy.dialects import postgresql
 from sqlalchemy.orm import InstanceState, Mapper
 from sqlalchemy.orm.util import AliasedClass
 
-from solid_pg import statements
+from solid_pg.client import statements
 from solid_pg.errors import WRONG_TYPE, SolidError
 from solid_pg.orm.sqlalchemy.elements import StoredRow
 

@@ -1,0 +1,5 @@
+"""`Table`, the psycopg interface, and the statements that it shares with the ORMs."""
+
+from solid_pg.client.table import Neighbour, Table, Term
+
+__all__ = ["Neighbour", "Table", "Term"]

@@ -1,0 +1,1 @@
+"""Columns with metrics: choosing them, sampling them, and giving them coordinates."""

@@ -1,0 +1,23 @@
+"""The kinds of attribute. All that is particular to a kind of column stands in its module."""
+
+from typing import Any
+
+from solid_pg.engine.attributes.array import Array
+from solid_pg.engine.attributes.base import Attribute
+from solid_pg.engine.attributes.category import Category
+from solid_pg.engine.attributes.custom import Custom
+from solid_pg.engine.attributes.scalar import Scalar
+from solid_pg.engine.attributes.vector import Vector
+from solid_pg.engine.db.relation import Column
+
+_BUILT_IN: tuple[type[Attribute], ...] = (Vector, Array, Scalar, Category)
+METRICS = {metric for kind in _BUILT_IN for metric in kind.metrics}
+
+
+def metrics_for(column: Column) -> dict[str, type[Attribute]]:
+    """The built-in metrics that suit a column, its default first, and the kind that each makes it."""
+    return {metric: kind for kind in _BUILT_IN if column.type_name in kind.types for metric in kind.metrics}
+
+
+def attribute(column: Column, metric: str, **measured: Any) -> Attribute:
+    return metrics_for(column).get(metric, Custom)(column, metric, **measured)

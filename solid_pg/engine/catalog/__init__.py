@@ -1,0 +1,1 @@
+"""What is stored of each model, network and index, and who may use it."""

@@ -1,0 +1,1 @@
+"""One database protocol, its two adapters, and the writing of SQL."""

@@ -1,0 +1,119 @@
+"""Creating and dropping a table's generated functions."""
+
+import re
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from solid_pg.engine.db.database import Database, changed
+from solid_pg.engine.db.quoting import body, ident, literal
+from solid_pg.engine.db.relation import Relation
+
+TAG_LENGTH = 14
+# PostgreSQL names this function when it refuses to drop or retype a fitted column, so its name is the way out.
+GUARD = "CALL solid_drop before this change"
+# A quoted type name ends in a double quote, so nothing inside one can match.
+_DEFAULT = re.compile(r" DEFAULT (\w+|'\w+')$")
+
+
+def new_prefix(sibling: str | None = None) -> str:
+    """A name for one generation of objects. It starts with a tag that all objects of a table share."""
+    tag = sibling[:TAG_LENGTH] if sibling else f"solid_{secrets.token_hex(4)}"
+    return f"{tag}_{secrets.token_hex(4)}"
+
+
+def metric_helper(position: int) -> str:
+    """The private function that measures an attribute which no built-in expression can."""
+    return f"metric{position}"
+
+
+@dataclass(frozen=True)
+class Functions:
+    """Writes the functions of one model, network or index.
+
+    A body given as `RETURN` binds its names when it is created: it ignores `search_path` and follows renames.
+    """
+
+    db: Database
+    relation: Relation
+    prefix: str
+    private_schema: str
+    public_schema: str
+    in_extension: bool = True
+    parallel: bool = True
+
+    def private(self, name: str) -> str:
+        return ident(self.private_schema, f"{self.prefix}_{name}")
+
+    def _create(self, name: str, parameters: Sequence[str], returns: str, rest: str) -> str:
+        signature = f"{name}({', '.join(_DEFAULT.sub('', parameter) for parameter in parameters)})"
+        self.db.rows(f"CREATE OR REPLACE FUNCTION {name}({', '.join(parameters)}) RETURNS {returns}\n{rest}")
+        self.db.rows(f"GRANT EXECUTE ON FUNCTION {signature} TO PUBLIC")
+        return signature
+
+    def _labels(self, labels: str | None) -> str:
+        return labels or f"IMMUTABLE PARALLEL {'SAFE' if self.parallel else 'UNSAFE'}"
+
+    def sql(self, name: str, parameters: Sequence[str], returns: str, result: str, labels: str | None = None) -> str:
+        """A private SQL function. Returns its name."""
+        self._create(self.private(name), parameters, returns, f"LANGUAGE sql {self._labels(labels)} RETURN {result}")
+        return self.private(name)
+
+    def plpgsql(self, name: str, parameters: Sequence[str], returns: str, code: str, labels: str | None = None) -> str:
+        """A private PL/pgSQL function, which must set its `search_path` or qualify everything. Returns its name."""
+        self._create(
+            self.private(name), parameters, returns, f"LANGUAGE plpgsql {self._labels(labels)} AS {body(code)}"
+        )
+        return self.private(name)
+
+    def public(
+        self, name: str, parameters: Sequence[str], returns: str, result: str, comment: str, labels: str | None = None
+    ) -> None:
+        """An overload for users. `result` is a query if the function returns a table, otherwise an expression."""
+        code = f"BEGIN ATOMIC {result}; END" if returns.startswith("TABLE") else f"RETURN {result}"
+        name = ident(self.public_schema, name)
+        signature = self._create(name, parameters, returns, f"LANGUAGE sql {self._labels(labels)} {code}")
+        self.db.rows(f"COMMENT ON FUNCTION {signature} IS {literal(comment)}")
+        if self.in_extension:
+            # OR REPLACE keeps the owner of a function that was there, who could then change what others run.
+            self.db.rows(f"ALTER FUNCTION {signature} OWNER TO CURRENT_USER")
+            # This locks the extension against every other fit, so it is only for a body that calls nothing of ours.
+            if f"{ident(self.private_schema)}." not in result and "solid._" not in result:
+                self.db.rows(f"ALTER FUNCTION {signature} DEPENDS ON EXTENSION solid_pg")
+
+    def guard(self, columns: Iterable[str]) -> None:
+        """Depend on the columns. Created first, so that PostgreSQL comes upon it first."""
+        fields = ", ".join(f"(t).{ident(column)}" for column in columns)
+        self.sql(GUARD, [f"t {self.relation.sql}"], "integer", f"num_nulls(ROW({fields}))")
+
+
+def drop_public(db: Database, relation: Relation, schema: str, names: Sequence[str]) -> None:
+    """Drop a table's overloads. PostgreSQL refuses if a user's view needs one."""
+    overloads = db.rows(
+        """SELECT p.oid::regprocedure::text AS signature FROM pg_proc p JOIN pg_class c ON p.proargtypes[0] = c.reltype
+           WHERE c.oid = $1::oid AND pronamespace = $2::regnamespace AND proname = ANY ($3::text[])""",
+        str(relation.oid),
+        ident(schema),
+        list(names),
+    )
+    if overloads:
+        db.rows(f"DROP FUNCTION {', '.join(row['signature'] for row in overloads)}")
+
+
+def drop_private(db: Database, schema: str, prefix: str, keep: Iterable[str] = ()) -> None:
+    """Drop the functions and types whose names start with `prefix`, but with none of `keep`."""
+    objects = db.rows(
+        """SELECT kind, identity FROM (
+               SELECT 'FUNCTION', oid::regprocedure::text, proname, pronamespace FROM pg_proc
+               UNION ALL
+               SELECT 'TYPE', oid::regclass::text, relname, relnamespace FROM pg_class WHERE relkind = 'c'
+           ) o(kind, identity, name, schema)
+           WHERE schema = $1::regnamespace AND name ^@ $2 AND NOT name ^@ ANY ($3::text[])""",
+        ident(schema),
+        prefix,
+        list(keep),
+    )
+    with changed(db.rows, {"client_min_messages": "warning"}):
+        for kind in ("FUNCTION", "TYPE"):
+            if names := [row["identity"] for row in objects if row["kind"] == kind]:
+                db.rows(f"DROP {kind} {', '.join(names)} CASCADE")

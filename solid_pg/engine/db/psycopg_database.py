@@ -1,0 +1,36 @@
+"""The database protocol over a client connection."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import psycopg
+from psycopg.rows import dict_row
+
+from solid_pg.engine.db.database import SAFE_PATH, Parameter, Row, changed, value
+
+
+class PsycopgDatabase:
+    def __init__(self, connection: psycopg.Connection[Any], notice: Callable[[str], object] = print) -> None:
+        self._connection = connection
+        self._notice = notice
+        self.caller_path = ""
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """The transaction, under a safe `search_path`, that the engine expects."""
+        with self._connection.transaction():
+            self.caller_path = value(self, "SELECT pg_catalog.current_setting('search_path')")
+            with changed(self.rows, {"search_path": SAFE_PATH}):
+                yield
+
+    def rows(self, sql: str, *parameters: Parameter) -> list[Row]:
+        with psycopg.RawCursor(self._connection, row_factory=dict_row) as cursor:
+            cursor.execute(sql.encode(self._connection.info.encoding), parameters or None, prepare=False)
+            return cursor.fetchall() if cursor.description else []
+
+    def notice(self, message: str) -> None:
+        self._notice(message)
+
+    def tick(self, progress: str) -> None:
+        """A client is interrupted by its own signal handler."""

@@ -1,0 +1,1 @@
+"""Fitting a similarity model, and generating `solid_dist`."""

@@ -1,0 +1,1 @@
+"""Building an index, and generating `solid_knn` and the triggers."""

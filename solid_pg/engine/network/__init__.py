@@ -1,0 +1,1 @@
+"""Training networks, and generating `solid_embed` and `solid_impute`."""

@@ -1,0 +1,216 @@
+"""Training and dropping networks, and generating `solid_embed` and `solid_impute`."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from solid_pg.engine import limits
+from solid_pg.engine.attributes.base import Attribute, Coded
+from solid_pg.engine.attributes.coordinates import Coordinates
+from solid_pg.engine.attributes.packing import Packing, layout, operands
+from solid_pg.engine.attributes.sampling import Sample, Sampler
+from solid_pg.engine.attributes.selection import Selection
+from solid_pg.engine.catalog import store as catalog
+from solid_pg.engine.catalog.records import Part, descriptions
+from solid_pg.engine.db.database import Backend
+from solid_pg.engine.db.functions import Functions, drop_public
+from solid_pg.engine.db.quoting import literal
+from solid_pg.engine.db.relation import Relation
+from solid_pg.engine.distance import model
+from solid_pg.engine.distance.settings import ModelSettings
+from solid_pg.engine.network.settings import NetworkSettings
+from solid_pg.errors import BAD_DATA, SolidError
+from solid_pg.methods import storage
+from solid_pg.methods.distance.cordis import mean_distance
+from solid_pg.methods.network import training as network
+
+PUBLIC = ("solid_embed", "solid_impute")
+DEFAULT_NAME = "default"
+
+
+def _selection(db: Backend, relation: Relation, columns: Sequence[str] | None) -> Selection:
+    """The fitted attributes if there is a fit, without those that have no coordinates."""
+    fitted = {a.name: a for part in catalog.read(db, relation.oid, ModelSettings) for a in part.attributes(relation)}
+    names = list(fitted) if columns is None and fitted else columns
+    if names is None:
+        return Selection(db, relation, None, {}, {})
+    customs = [name for name in names if name in fitted and not isinstance(fitted[name], Coded)]
+    if customs:
+        db.notice(f"{relation.label}: leaving out {', '.join(customs)} (a custom metric has no coordinates)")
+        if len(customs) == len(names):
+            raise SolidError(f"{relation.label} has no attribute with coordinates", "Name others in columns.", BAD_DATA)
+    names = [name for name in names if name not in customs]
+    return Selection(db, relation, names, {name: fitted[name].metric for name in names if name in fitted}, {})
+
+
+def _scaled(db: Backend, sample: Sample, position: int) -> Attribute:
+    db.tick(f"measuring {sample.packing.attributes[position].name}")
+    values = sample.packing.values(sample.records[np.flatnonzero(sample.present(position))[:2_000]], position)
+    return sample.measured(position, mean_distance(values, sample.packing.attributes[position].metric))
+
+
+def train(
+    db: Backend,
+    relation: Relation,
+    *,
+    name: str | None = None,
+    dims: int | None = None,
+    hidden: int | None = None,
+    columns: Sequence[str] | None = None,
+    method: str | None = None,
+    sample_rows: int | None = None,
+    seed: int | None = None,
+) -> None:
+    dims = limits.whole("dims", dims, 2, 1, limits.EMBEDDING_DIMS)
+    hidden = limits.whole("hidden", hidden, 0, 1, limits.HIDDEN) or None
+    method = limits.choice("method", method, "default", model.METHODS)
+    sample_rows = limits.whole("sample_rows", sample_rows, limits.DEFAULT_TRAINING_ROWS, 2, limits.MOST_TRAINING_ROWS)
+    seed = limits.whole("seed", seed, 0, 0, limits.SEED)
+    if name == "":
+        raise SolidError("the network's name is empty", "Give a name, or leave it out.")
+    catalog.lock(db, relation)
+    selection = _selection(db, relation, columns)
+    sampler = Sampler(db, relation, seed)
+    selection.measure_widths(sampler)
+    sample = sampler.training_sample(selection.attributes, sample_rows)
+    kept = selection.screen(sample)
+    db.notice(selection.report())
+    attributes = [_scaled(db, sample, position) for position in kept]
+    profiles = [sample.profile(position) for position in kept]
+    coordinates = Coordinates(db, Packing(attributes), profiles)
+    matrix = coordinates.matrix(coordinates.packing.taken(sample.packing, sample.records, kept))
+    table_rows = sample.table_rows
+    del sample
+    trained = network.train(matrix, coordinates.space, hidden=hidden, method=method, dims=dims, seed=seed, tick=db.tick)
+    settings = NetworkSettings(
+        sample_rows=sample_rows,
+        seed=seed,
+        rows_used=len(matrix),
+        table_rows=table_rows,
+        method=method,
+        dims=dims,
+        hidden=hidden,
+        profiles=profiles,
+        layout=layout(attributes),
+        shape=trained.shape,
+        loss=_finite(trained.loss),
+        errors=[_finite(error) for error in trained.errors],
+        mean_errors=[_finite(error) for error in trained.mean_errors],
+    )
+    store(db, relation, DEFAULT_NAME if name is None else name, attributes, settings, trained)
+
+
+def retrain(db: Backend, relation: Relation, part: Part[NetworkSettings]) -> None:
+    """Train a network anew, with its former options."""
+    s = part.settings
+    train(
+        db,
+        relation,
+        name=part.name,
+        columns=part.columns,
+        dims=s.dims,
+        hidden=s.hidden,
+        method=s.method,
+        sample_rows=s.sample_rows,
+        seed=s.seed,
+    )
+
+
+def restorer(
+    db: Backend,
+    relation: Relation,
+    name: str,
+    attributes: Sequence[Attribute],
+    settings: NetworkSettings,
+    payload: bytes,
+) -> Callable[[], None]:
+    """The step that stores an exported network. Raises ValueError if it is damaged."""
+    limits.choice("method", settings.method, "default", model.METHODS)
+    limits.bounded(settings.hidden or 0, 0, limits.HIDDEN)
+    trained = storage.loads(payload, network.Network)
+    width = Coordinates(db, Packing(attributes), settings.profiles).width
+    dims = trained.embed(np.full((1, width), np.nan, np.float32)).shape[1]
+    return partial(
+        store, db, relation, name, attributes, replace(settings, dims=dims, layout=layout(attributes)), trained
+    )
+
+
+def store(
+    db: Backend,
+    relation: Relation,
+    name: str,
+    attributes: Sequence[Attribute],
+    settings: NetworkSettings,
+    trained: network.Network,
+) -> None:
+    functions = catalog.functions(db, relation)
+    columns = [attribute.name for attribute in attributes]
+    part = Part(name, functions.prefix, columns, descriptions(attributes), settings, storage.dumps(trained))
+
+    def write() -> None:
+        functions.guard(part.columns)
+        packed = Packing(attributes).row_sql("(t)")
+        functions.sql("pack", [f"t {relation.sql}"], "bytea", packed, "STABLE PARALLEL SAFE")
+        _write_merge(functions, name, attributes)
+        write_overloads(db, relation)
+
+    catalog.save(db, relation, part)
+    db.elevated(write)
+    catalog.sweep(db, part.prefix)
+
+
+def _write_merge(functions: Functions, name: str, attributes: Sequence[Attribute]) -> None:
+    """A function that puts back, among a row's fills, what Python could not see of its present values.
+
+    The fills are keyed by column name. It reads those from the catalog, and so follows renames.
+    """
+    changes = "".join(
+        f" || jsonb_strip_nulls(jsonb_build_object(u.columns[{i}], CASE WHEN $2 ? u.columns[{i}] "
+        f"THEN ({attribute.merged(given.sql, f'$2 ->> u.columns[{i}]')})::text END))"
+        for i, (attribute, given) in enumerate(zip(attributes, operands(attributes, "($1)"), strict=True), 1)
+        if isinstance(attribute, Coded) and attribute.lossy
+    )
+    part = f"u.relation = {functions.relation.regclass} AND u.kind = 'network' AND u.name = {literal(name)}"
+    result, labels = "fills", "STABLE"
+    if changes:
+        result, labels = f"(SELECT $2{changes} FROM solid._usable u WHERE {part})", "STABLE SET extra_float_digits = 1"
+    functions.sql("merge", [f"t {functions.relation.sql}", "fills jsonb"], "jsonb", result, labels)
+
+
+def _finite(number: float) -> float | None:
+    return float(number) if np.isfinite(number) else None
+
+
+def write_overloads(db: Backend, relation: Relation) -> None:
+    """One `solid_embed` and one `solid_impute` serve all of a table's networks."""
+    parts = catalog.read(db, relation.oid, NetworkSettings, whole=False)
+    if not parts:
+        drop_public(db, relation, catalog.public_schema(db), PUBLIC)
+        return
+    writers = [catalog.functions(db, relation, part.prefix) for part in parts]
+
+    def by_name(function: str, then: str | None = None) -> str:
+        """Python's answer for the named network. Python also raises the error for an unknown name."""
+        call = f"solid._checked(solid.{function}({relation.regclass}, name, "
+        cases = ""
+        for part, writer in zip(parts, writers, strict=True):
+            answer = f"{call}{literal(part.settings.layout)}, {writer.private('pack')}(t)))"
+            cases += f" WHEN {literal(part.name)} THEN {f'{writer.private(then)}(t, {answer})' if then else answer}"
+        return f"CASE name{cases} ELSE {call}'', NULL)) END"
+
+    parameters = [f"t {relation.sql}", f"name text DEFAULT {literal(DEFAULT_NAME)}"]
+    vector = f"{relation.vector_schema}.vector"
+    embedding = f"({by_name('_embed')})::{vector}"
+    writers[0].public("solid_embed", parameters, vector, embedding, "A row's place on a network's map.", "STABLE")
+    filled = f"jsonb_populate_record(t, {by_name('_impute', 'merge')})"
+    writers[0].public("solid_impute", parameters, relation.sql, filled, "A row with its gaps filled.", "STABLE")
+
+
+def drop(db: Backend, relation: Relation, name: str | None = None) -> None:
+    catalog.lock(db, relation)
+    name = DEFAULT_NAME if name is None else name
+    for part in catalog.stored(db, relation.oid, NetworkSettings.kind, name, whole=False):
+        return catalog.remove(db, part["prefix"], lambda: write_overloads(db, relation))
+    raise NetworkSettings.absent(relation, name)

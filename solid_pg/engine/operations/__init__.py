@@ -1,0 +1,1 @@
+"""What spans the three parts: refits, maintenance, transfer and schema changes."""

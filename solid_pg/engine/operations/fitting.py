@@ -1,0 +1,36 @@
+"""`solid_fit` and `solid_drop`, on the extension's catalog."""
+
+from typing import Any
+
+from solid_pg.engine.catalog import store as catalog
+from solid_pg.engine.db.database import Backend
+from solid_pg.engine.db.functions import drop_public
+from solid_pg.engine.db.relation import Relation
+from solid_pg.engine.distance import distance_sql, model
+from solid_pg.engine.distance import lifecycle as distance
+from solid_pg.engine.network import training as networks
+
+
+def fit(db: Backend, relation: Relation, **options: Any) -> None:
+    catalog.lock(db, relation)
+    distance.store(db, relation, model.fit(db, relation, **options))
+
+
+def drop(db: Backend, relation: Relation) -> None:
+    """Drop the index, the networks and the model."""
+    catalog.lock(db, relation)
+    parts = catalog.entries(db, relation.oid)
+    if not parts:
+        db.notice(f"{relation.label} has no model, network or index; skipping")
+    for part in reversed(parts):
+        if part.kind == "network":
+            networks.drop(db, relation, part.name)
+        else:
+            catalog.remove(
+                db, part.prefix, lambda: drop_public(db, relation, catalog.public_schema(db), distance_sql.PUBLIC)
+            )
+    # A dump of the schema alone leaves generated objects that the catalog does not know.
+    if orphan := catalog.any_prefix(db, relation):
+        names = (*distance_sql.PUBLIC, *networks.PUBLIC)
+        db.elevated(lambda: drop_public(db, relation, catalog.public_schema(db), names))
+        catalog.sweep(db, orphan, wait=True)

@@ -1,0 +1,35 @@
+"""The extension's procedures, by the names that `solid._call` takes."""
+
+from typing import Any
+
+from solid_pg.engine.db.database import Backend
+from solid_pg.engine.db.relation import describe
+from solid_pg.engine.distance import lifecycle as distance
+from solid_pg.engine.network import jobs as networks
+from solid_pg.engine.operations import fitting, maintenance, schema_changes, transfer
+
+
+def run(db: Backend, job: str, options: dict[str, Any]) -> object:
+    """The result, as JSON holds it."""
+    if "relation" not in options:
+        (schema_changes.after_alter if job == "after_alter" else schema_changes.after_drop)(db)
+        return None
+    relation = describe(db, options.pop("relation"))
+    match job:
+        case "cordis":
+            return distance.cordis(db, relation, **options)
+        case "export":
+            return transfer.export(db, relation)
+        case "fit":
+            fitting.fit(db, relation, **options)
+        case "drop":
+            fitting.drop(db, relation)
+        case "import":
+            transfer.restore(db, relation, options["document"], options["with_index"])
+        case "maintain":
+            maintenance.maintain(db, relation, options["force"])
+        case "refresh":
+            maintenance.refresh(db, relation, options["prefixes"])
+        case _:
+            networks.run(db, job, relation, options)
+    return None

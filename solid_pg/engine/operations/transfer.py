@@ -1,0 +1,75 @@
+"""`solid_export` and `solid_import`: a table's model, networks and index coder as one JSON document."""
+
+import base64
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from solid_pg.engine import limits
+from solid_pg.engine.attributes.restoring import restored
+from solid_pg.engine.catalog import store as catalog
+from solid_pg.engine.catalog.records import FORMAT, check_format
+from solid_pg.engine.db.database import Backend
+from solid_pg.engine.db.relation import Relation
+from solid_pg.engine.distance import lifecycle as distance
+from solid_pg.engine.distance.settings import ModelSettings
+from solid_pg.engine.network import training as networks
+from solid_pg.engine.network.settings import NetworkSettings
+from solid_pg.errors import BAD_DATA, SolidError
+
+
+def export(db: Backend, relation: Relation) -> dict[str, Any]:
+    relation.require_owner()
+    relation.require_all_rows()
+    parts = catalog.stored(db, relation.oid, None)
+    if not parts:
+        raise ModelSettings.absent(relation)
+    for part in parts:
+        check_format(part["format"])
+    return {
+        "format": FORMAT,
+        "parts": [
+            {
+                "kind": part["kind"],
+                "name": part["name"],
+                "attributes": [
+                    d | {"name": name} for name, d in zip(part["columns"], part["attributes"], strict=False)
+                ],
+                "settings": part["settings"],
+                "payload": base64.b64encode(part["payload"]).decode(),
+            }
+            for part in parts
+        ],
+    }
+
+
+def restore(db: Backend, relation: Relation, document: Any, with_index: bool) -> None:
+    """Any table's owner can hand in a document, and it ends in generated SQL: every field is checked or converted."""
+    catalog.lock(db, relation)
+    try:
+        check_format(document["format"])
+        # The index goes last, because writers wait from its swap until the commit.
+        parts = sorted(document["parts"], key=lambda part: part["kind"] == "index")
+        steps = [_restorer(db, relation, part) for part in parts if with_index or part["kind"] != "index"]
+    except (KeyError, TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
+        raise SolidError(
+            f"this is not a whole export of solid_pg ({error})", "Pass the result of solid_export unchanged.", BAD_DATA
+        ) from None
+    for step in steps:
+        step()
+
+
+def _restorer(db: Backend, relation: Relation, part: dict[str, Any]) -> Callable[[], None]:
+    """The step that stores one part."""
+    limits.at_most("the number of attributes", len(part["attributes"]), limits.ATTRIBUTES, "Export a fitted table.")
+    attributes = [restored(db, relation, attribute) for attribute in part["attributes"]]
+    limits.bounded(sum(attribute.weight for attribute in attributes), limits.WEIGHTS[0], np.inf)
+    settings, payload = part["settings"], base64.b64decode(part["payload"], validate=True)
+    match part["kind"]:
+        case ModelSettings.kind:
+            return distance.restorer(db, relation, attributes, ModelSettings.from_json(settings))
+        case NetworkSettings.kind:
+            name = str(part["name"])
+            return networks.restorer(db, relation, name, attributes, NetworkSettings.from_json(settings), payload)
+    raise ValueError("a part of an unknown kind")

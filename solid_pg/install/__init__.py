@@ -1,0 +1,1 @@
+"""Putting the extension and the package into a server."""

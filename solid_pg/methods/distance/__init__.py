@@ -1,0 +1,1 @@
+"""CorDiS and the compatibility factors."""

@@ -1,0 +1,1 @@
+"""Sketches, the network that makes them, and the codes of the graph."""

@@ -1,0 +1,1 @@
+"""The networks that fill gaps and draw maps."""

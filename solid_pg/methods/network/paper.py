@@ -1,0 +1,112 @@
+"""Popov's network as published: zero for a missing input, zero error for a missing target, outputs fed back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from solid_pg.methods.arrays import Array, Mask
+from solid_pg.methods.axes import leading_axes, principal_axes, stable_signs
+from solid_pg.methods.network import heldout
+from solid_pg.methods.network.layers import Adam, Layers
+from solid_pg.methods.network.reduction import moments
+from solid_pg.methods.space import Matrix, Space, Tick
+
+_CELLS = 6_000_000
+_BATCH = 128
+_STEPS = 2_000
+_WORK = 1e10
+_FEEDBACK_ROUNDS = 20
+
+
+@dataclass(frozen=True)
+class Popov:
+    space: Space
+    mean: Matrix  # (coordinates,)
+    scale: float  # one for all coordinates, so that the layers see a variance near 1
+    limits: Matrix  # (2, coordinates): the range of the inputs in training
+    layers: Layers
+    axes: Matrix  # (bottleneck, dims)
+    origin: Matrix  # (bottleneck,)
+    cell_errors: Matrix  # (attributes,): the expected squared error of one filled coordinate
+
+    @property
+    def shape(self) -> str:
+        return "-".join(map(str, (len(self.mean), *(len(bias) for bias in self.layers.biases))))
+
+    def estimate(self, X: Matrix, missing: Mask) -> tuple[Array, Array]:
+        """Values for the missing cells, and each attribute's expected squared error."""
+        filled = feed_back(self.layers, (X - self.mean) / self.scale, self.limits)
+        gaps = np.add.reduceat(missing, self.space.starts, axis=1, dtype=np.float32)
+        return filled * self.scale + self.mean, gaps * self.cell_errors
+
+    def embed(self, X: Matrix) -> Array:
+        return np.asarray((self.layers.code((X - self.mean) / self.scale) - self.origin) @ self.axes)
+
+    def embed_row(self, x: Array) -> Array:
+        return self.embed(x)
+
+
+def feed_back(layers: Layers, inputs: Array, limits: Array) -> Array:
+    """Fills the gaps by feeding outputs back to the missing inputs. The loop can diverge, hence the limits."""
+    missing = np.isnan(inputs)
+    for _ in range(_FEEDBACK_ROUNDS):
+        inputs = np.where(missing, layers.output(inputs).clip(*limits), inputs)
+    return inputs
+
+
+def descend(layers: Layers, rows: Array, rate: float, rng: np.random.Generator, tick: Tick) -> Layers:
+    """The layers after gradient descent on the masked loss, or as they were if that was no worse."""
+    cost = _BATCH * (sum(weight.size for weight in layers.weights) + 64 * rows.shape[1])
+    steps = int(np.clip(_WORK / cost, 200, _STEPS))
+    trained = layers.copy()
+    optimiser = Adam(trained, rate, steps)
+    for step in range(steps):
+        tick(f"training the layers, {100 * step // steps}%")
+        batch = rows if len(rows) <= _BATCH else rows[rng.integers(len(rows), size=_BATCH)]
+        optimiser.step(batch, batch)
+    return min(layers, trained, key=lambda candidate: candidate.loss_and_gradient(rows, rows)[0])
+
+
+def fit_paper(
+    X: Matrix, space: Space, hidden: int | None, dims: int, rng: np.random.Generator, tick: Tick
+) -> tuple[Popov, Array, Array]:
+    """The model, with each attribute's held-out squared error and that of the mean."""
+    size = X.shape[1]
+    rows = X[rng.permutation(len(X))[: _CELLS // size]]
+    mean, variance = moments(rows)
+    scale = float(np.sqrt(variance.mean())) if variance.mean() > 1e-12 else 1.0
+    rows = (rows - mean) / scale
+    zeroed = np.nan_to_num(rows)
+    limits = np.stack([zeroed.min(axis=0), zeroed.max(axis=0)])
+
+    (trial,) = heldout.trials(rows, space, 1, rng)
+    layers = _train(trial.shown, hidden, min(dims, size), rng, tick)
+    fills = []
+    for part in np.array_split(trial.shown, rows.size // 200_000 + 1):
+        tick("measuring held-out cells")
+        fills.append(feed_back(layers, part, limits))
+    errors = heldout.mean_by_attribute([trial], [trial.misses(np.concatenate(fills)) ** 2], space) * scale**2
+    mean_errors = heldout.mean_by_attribute([trial], [trial.truth**2], space) * scale**2
+    del trial, fills
+
+    layers = _train(rows, hidden, min(dims, size), rng, tick)
+    codes = layers.code(rows).astype(np.float64)
+    origin = codes.mean(axis=0)
+    codes -= origin
+    # Any invertible map of a linear code has the same loss. This one gives it the distances of the outputs.
+    metric = np.eye(len(origin)) if hidden else np.linalg.qr(layers.weights[1].T)[1].T * scale
+    axes = metric @ leading_axes(metric.T @ codes.T @ codes @ metric, dims)
+    axes *= stable_signs(zeroed.T @ (codes @ axes))
+    cell_errors = np.where(np.isnan(errors), np.add.reduceat(variance, space.starts), errors) / space.widths
+    single = (part.astype(np.float32) for part in (axes, origin, cell_errors))
+    return Popov(space, mean, scale, limits, layers, *single), errors, mean_errors
+
+
+def _train(rows: Array, hidden: int | None, width: int, rng: np.random.Generator, tick: Tick) -> Layers:
+    size = rows.shape[1]
+    if hidden:
+        layers = Layers.random((size, hidden, width, hidden, size), rng)
+        return descend(layers, rows, min(0.01, 0.1 / size**0.5), rng, tick)
+    axes = principal_axes(np.nan_to_num(rows), width, rng, tick)
+    layers = Layers((axes, axes.T.copy()), (np.zeros(width, np.float32), np.zeros(size, np.float32)))
+    return descend(layers, rows, 0.02 / size**0.5, rng, tick)

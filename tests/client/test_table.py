@@ -1,0 +1,139 @@
+import json
+from datetime import date
+from decimal import Decimal
+
+import numpy as np
+import psycopg
+import pytest
+from pgvector import Vector
+from psycopg.rows import dict_row
+
+from solid_pg.client import Table
+from solid_pg.client.statements import to_json
+from solid_pg.errors import SolidError
+
+PARTIAL = """'{"photo": [1, 0, 1], "price": 21}'::jsonb"""
+
+
+@pytest.fixture
+def items(indexed):
+    return Table(indexed.connection, "items")
+
+
+@pytest.mark.parametrize(
+    ("value", "expected"),
+    [
+        (np.array([1, 2], np.float32), [1, 2]),
+        (np.array([1, np.nan]), [1, None]),
+        (np.full(3, np.nan), None),
+        (np.float32("nan"), None),
+        (Decimal("NaN"), None),
+        (Decimal("1.5"), 1.5),
+        (np.bool_(True), True),
+        (Vector([1, 2]), "[1.0,2.0]"),
+        (date(2020, 1, 2), "2020-01-02"),
+        (np.datetime64("2020-01-02T03:00", "ns"), "2020-01-02 03:00:00"),
+        (np.datetime64("NaT", "ns"), None),
+    ],
+)
+def test_values_as_json(value, expected):
+    assert json.loads(to_json({"a": value})) == {"a": expected}
+
+
+@pytest.mark.parametrize(("value", "message"), [([1.0, np.inf], "infinite"), ({1}, "unsupported type set")])
+def test_values_that_json_cannot_hold(value, message):
+    with pytest.raises(SolidError, match=message):
+        to_json({"a": value})
+
+
+def test_scan(indexed, items):
+    assert items.scan(np.int64(7), 5) == indexed.scan("q")
+    assert items.scan({"photo": np.array([1, 0, 1]), "price": 21, "items": np.nan}, 5) == indexed.scan(PARTIAL)
+    assert items.scan(7, 5, where="kind = %s AND price > %s", params=["hat", 20], weights={"price": 3}) == (
+        indexed.scan("q", "t.kind = 'hat' AND t.price > 20", """, '{"price": 3}'""")
+    )
+
+
+def test_nearest(indexed, items):
+    assert items.nearest(7, 5, candidates=120) == indexed.knn()
+    assert items.nearest({"photo": [1, 0, 1], "price": 21}, 5, exact=True) == indexed.knn(
+        query=f"NULL::items, {PARTIAL}"
+    )
+
+
+@pytest.mark.parametrize(
+    ("where", "params", "expected"),
+    [
+        ("price < %s AND id %% 2 = 0", [Decimal("19.999")], "price < 19.999 AND id % 2 = 0"),
+        ("id % 2 = 0", [], "id % 2 = 0"),
+        ("added > %s AND id = ANY(%s)", ["2020-01-05", [1, 9, 20]], "id IN (9, 20)"),
+        ("photo <-> %s < %s", ["[1,1,1]", 1.5], "photo <-> '[1,1,1]' < 1.5"),
+        ("kind IN (%s, %s, %s)", ["hat", "') OR true --", None], "kind = 'hat'"),
+    ],
+)
+def test_filters(indexed, items, where, params, expected):
+    assert items.nearest(7, 5, where=where, params=params, exact=True) == indexed.knn(expected)
+
+
+def test_within(items):
+    five = items.nearest(7, 5, exact=True)
+    assert items.within(7, five[-1].distance + 1e-6, exact=True) == five
+
+
+def test_composite_key_in_another_schema(indexed):
+    parts = Table(indexed.connection, '"Far Away".parts')
+    assert parts.scan(("shoe", 7), 1) == parts.nearest(("shoe", 7), 1) == [(("shoe", 7), 0)]
+
+
+def test_explain_adds_up(items):
+    key, distance = items.scan(3, 2)[1]
+    assert sum(term.contribution for term in items.explain(key, 3)) == pytest.approx(distance)
+
+
+def test_embed_and_impute(indexed, items):
+    embedding, price = indexed.connection.execute(
+        "SELECT solid_embed(t)::real[], (solid_impute(t)).price FROM items t WHERE id = 9"
+    ).fetchone()
+    assert items.embed(9) == pytest.approx(embedding)
+    assert items.impute(9)["price"] == price
+    filled = items.impute({"photo": np.full(3, np.nan), "price": 28})
+    assert filled["price"] == 28
+    assert filled["photo"].shape == (3,)
+    assert filled["photo"].min() > 0.5
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda items: items.scan(999), r"no row with the key \(999\)"),
+        (lambda items: items.nearest(999), r"no row with the key \(999\)"),
+        (lambda items: items.embed(999), r"no row with the key \(999\)"),
+        (lambda items: items.nearest(np.ones(3)), "not a key of items"),
+        (lambda items: items.scan({"prize": 1}), "prize"),
+        (lambda items: items.impute({"prize": 1}), "prize"),
+        (lambda items: items.nearest(7, where="id < %s", params=[1, 2]), "one %s for each"),
+        (lambda items: items.fit(columns="photo"), "list of names"),
+    ],
+)
+def test_bad_input(items, use, message):
+    with pytest.raises(SolidError, match=message):
+        use(items)
+
+
+def test_lifecycle_inside_the_callers_transaction(shop, dsn):
+    messages = []
+    with psycopg.connect(dsn, row_factory=dict_row, options="-c search_path=") as connection:
+        items = Table(connection, "public.items", progress=messages.append)
+        items.fit(columns=shop.columns, metrics={"photo": "l1"}, threshold=0.1)
+        items.train("map", dims=1, columns=shop.columns)
+        items.create_index()
+        assert items.nearest(7, 1) == [(7, 0)]
+        assert items.embed(7, "map").shape == (1,)
+        assert messages
+        assert shop.count("models") == 0
+        connection.commit()
+        assert (shop.count("models"), shop.count("networks"), shop.count("indexes")) == (1, 1, 1)
+        items.drop_index()
+        items.drop_network("map")
+        items.drop()
+    assert (shop.count("models"), shop.count("networks"), shop.count("indexes")) == (0, 0, 0)
