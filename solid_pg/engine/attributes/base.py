@@ -1,7 +1,7 @@
 """An attribute, and what each kind of attribute has to say about itself."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
@@ -66,6 +66,8 @@ class Attribute:
     extreme: bool = False
     """Whether single precision, which pgvector computes in, cannot tell the values apart."""
     parallel: bool = True
+    quantiles: list[float] = field(default_factory=list)
+    """A number's mapped values at the middles of equal shares of the sample, in scales from `centre`, rounded."""
 
     kind: ClassVar[str]
     types: ClassVar[tuple[str, ...]] = ()

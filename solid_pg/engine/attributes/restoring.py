@@ -22,6 +22,7 @@ def restored(db: Database, relation: Relation, given: dict[str, Any]) -> Attribu
         weight=limits.weight(column.name, given["weight"]),
         present=limits.bounded(given["present"], 0, 1),
         centre=limits.bounded(given["centre"], -1e100, 1e100),
+        quantiles=[limits.bounded(x, -1e30, 1e30) for x in given.get("quantiles", ())],
         extreme=bool(given["extreme"]),
     )
     width = attribute.declared_width

@@ -27,6 +27,8 @@ from solid_pg.engine.db.quoting import array, literal
 from solid_pg.methods.arrays import Floats
 from solid_pg.methods.space import Matrix
 
+_QUANTILES = 9
+
 
 def _double(x: Operand) -> str:
     return as_double(x.sql, x.type_name)
@@ -57,7 +59,10 @@ class Scalar(Numeric):
         return f"({difference} + {literal(FLOOR)})" if self.column.type_name in ("float8", "numeric") else difference
 
     def measured(self, chunks: Iterable[Floats], scale: float) -> Self:
-        return replace(self, centre=float(np.median(np.concatenate(list(chunks)))))
+        values = np.concatenate(list(chunks))
+        centre = float(np.median(values))
+        quantiles = np.quantile(values - centre, (np.arange(_QUANTILES) + 0.5) / _QUANTILES) / scale if scale > 0 else []
+        return replace(self, centre=centre, quantiles=np.round(quantiles, 2).tolist())
 
     def mapped(self, x: Operand) -> str:
         return _double(x)

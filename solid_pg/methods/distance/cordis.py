@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 
 from solid_pg.methods.arrays import Floats, Mask
 from solid_pg.methods.axes import middle
-from solid_pg.methods.network.outliers import outlying_pairs
 
 LEAST_TYPICAL = 1e-5
 """Distances are divided by the typical one in single precision, where a smaller could overflow."""
@@ -97,7 +96,7 @@ def survey(
         means = np.where(has, _mean(matrix, axis=1), np.nan) if form == "means" else None
         np.fill_diagonal(matrix, np.nan)
         distances = matrix[first, second]
-        far = outlying_pairs(distances)
+        far = _outlying(distances)
         usual = np.where(far, np.nan, distances)
         observations.append(usual if means is None else means)
         typical.append(max(float(_mean(usual) / _mean(distances)), LEAST_TYPICAL) if far.any() else 1.0)
@@ -105,6 +104,12 @@ def survey(
         diameters.append(np.fmax.reduce(matrix, axis=None))
     correlations = correlate(np.column_stack(observations), correlation)
     return Survey(np.array(scales), np.array(typical), np.array(diameters), correlations)
+
+
+def _outlying(distances: Floats) -> Mask:
+    """Marks the distances that are far beyond those between the usual 95% of rows."""
+    known = distances[~np.isnan(distances)]
+    return distances > 8 * ((np.quantile(known, 0.95**2) or np.inf) if len(known) >= 400 else np.inf)
 
 
 def _mean(matrix: Floats, axis: int | None = None) -> Floats:
