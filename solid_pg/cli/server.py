@@ -1,6 +1,7 @@
-"""solid-pg server: start, stop or ask after the embedded server."""
+"""solid-pg server: start, stop, check or update the embedded server."""
 
 import argparse
+import sys
 
 from solid_pg.cli import Subparsers
 
@@ -8,8 +9,12 @@ _NOT_RUNNING = 3  # As pg_ctl and init scripts have it.
 
 
 def register(subparsers: Subparsers) -> None:
-    parser = subparsers.add_parser("server", help="start, stop or check the embedded PostgreSQL server")
-    parser.add_argument("action", choices=["start", "stop", "status"])
+    parser = subparsers.add_parser("server", help="start, stop, check or update the embedded PostgreSQL server")
+    parser.add_argument(
+        "action",
+        choices=["start", "stop", "status", "update"],
+        help="update takes the newest pgvector and PostgreSQL minor release, and restarts if there is one",
+    )
     parser.set_defaults(run=run)
 
 
@@ -21,6 +26,8 @@ def run(args: argparse.Namespace) -> int:
         default.start()
     elif args.action == "stop":
         server.stop()
+    elif args.action == "update":
+        _update()
     pid = server.pid()
     if pid is None:
         print(f"PostgreSQL {server.version} is not running (data in {server.data})")
@@ -28,3 +35,18 @@ def run(args: argparse.Namespace) -> int:
     print(f"PostgreSQL {server.version} is running (process {pid}, data in {server.data})")
     print(server.url(default.DATABASE))
     return 0
+
+
+def _update() -> None:
+    from solid_pg.embedded import default, runtime
+
+    server = default.server()
+    prefix = runtime.ensure(server.version)
+    before = {record.name.normalized: record.version for record in runtime.installed(prefix)}
+    print("Looking for newer programs on conda-forge", file=sys.stderr)
+    server.update()
+    default.start()
+    for name in ("postgresql", "pgvector"):
+        [record] = runtime.installed(prefix, name)
+        change = "unchanged" if record.version == before[name] else f"updated from {before[name]}"
+        print(f"{name} {record.version}: {change}, the newest that conda-forge has for PostgreSQL {server.version}")

@@ -8,9 +8,11 @@ from solid_pg.embedded.server import Server
 DATABASE = "solid"
 _MEGABYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20
 _SETTINGS = {
+    # Half of the quarter that PostgreSQL's manual suggests for a machine that does nothing else.
     "shared_buffers": f"{_MEGABYTES // 8}MB",
     # An index's build takes only what its graph needs, and slows many times over where that does not fit.
     "maintenance_work_mem": f"{_MEGABYTES // 4}MB",
+    # A load or an index build of a million rows can write more than the default of 1 GB, and force a checkpoint.
     "max_wal_size": "4GB",
 }
 
@@ -28,7 +30,7 @@ def start() -> str:
         with embedded.connect() as connection:
             if not connection.execute("SELECT FROM pg_database WHERE datname = %s", [DATABASE]).rowcount:
                 connection.execute(f"CREATE DATABASE {DATABASE}")
+        embedded.update_extensions(DATABASE)
         with embedded.connect(DATABASE) as connection:
             connection.execute("CREATE EXTENSION IF NOT EXISTS solid_pg CASCADE")
-            connection.execute("ALTER EXTENSION solid_pg UPDATE")
     return embedded.url(DATABASE)

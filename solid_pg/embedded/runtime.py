@@ -4,12 +4,17 @@ import asyncio
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from solid_pg.embedded import system
 from solid_pg.errors import SolidError
+
+if TYPE_CHECKING:
+    from rattler import PrefixRecord, RepoDataRecord
 
 VERSIONS = (16, 17, 18)
 _PACKAGES = ("postgresql-plpython", "pgvector", "numpy", "scipy", "threadpoolctl")
@@ -34,22 +39,59 @@ def ensure(version: int) -> Path:
     with system.locked(prefix.parent):
         system.server_account()  # Created under this lock, so that servers starting together do not race.
         if not is_complete(prefix):
-            asyncio.run(_download(version, prefix))
-            (prefix / _COMPLETE).touch()
+            print(f"Finding PostgreSQL {version}, PL/Python and pgvector on conda-forge (first use)", file=sys.stderr)
+            records = newest(version)
+            megabytes = sum(record.size or 0 for record in records) // 2**20
+            print(f"Installing {len(records)} packages ({megabytes} MB) into {prefix}", file=sys.stderr)
+            _install(records, prefix)
     return prefix
 
 
-async def _download(version: int, prefix: Path) -> None:
+def newest(version: int) -> list["RepoDataRecord"]:
+    """The newest packages that conda-forge has for a major version of PostgreSQL."""
     import rattler
 
-    print(f"Finding PostgreSQL {version}, PL/Python and pgvector on conda-forge (first use only)", file=sys.stderr)
+    specs = [f"postgresql {version}.*", *_PACKAGES]
+    # A database cannot go back to an older pgvector.
+    specs += [f"pgvector >={old.version}" for old in installed(location(version), "pgvector")]
     with _explained():
-        records = await rattler.solve(
-            ["conda-forge"], [f"postgresql {version}.*", *_PACKAGES], virtual_packages=rattler.VirtualPackage.detect()
-        )
-        megabytes = sum(record.size or 0 for record in records) // 2**20
-        print(f"Installing {len(records)} packages ({megabytes} MB) into {prefix}", file=sys.stderr)
-        await rattler.install(records, prefix, show_progress=sys.stderr.isatty())
+        return asyncio.run(rattler.solve(["conda-forge"], specs, virtual_packages=rattler.VirtualPackage.detect()))
+
+
+def installed(prefix: Path, name: str = "*") -> list["PrefixRecord"]:
+    """The packages in a prefix, or the one with this name."""
+    import rattler
+
+    records = map(rattler.PrefixRecord.from_path, (prefix / "conda-meta").glob(f"{name}-*.json"))
+    return [record for record in records if name in ("*", record.name.normalized)]
+
+
+def fetch_update(version: int) -> list["RepoDataRecord"]:
+    """Download the newest packages without touching the installed ones. Returns none if they are the same."""
+    prefix = ensure(version)
+    records = newest(version)
+    if {record.file_name for record in records} == {record.file_name for record in installed(prefix)}:
+        return []
+    # A trial installation fills the package cache, so that the real one cannot fail for want of the network.
+    with tempfile.TemporaryDirectory(dir=prefix.parent) as trial:
+        _install(records, Path(trial))
+    return records
+
+
+def apply_update(version: int, records: list["RepoDataRecord"]) -> None:
+    """Replace the programs, which no server may be running."""
+    prefix = location(version)
+    with system.locked(prefix.parent):
+        _install(records, prefix)
+
+
+def _install(records: list["RepoDataRecord"], prefix: Path) -> None:
+    import rattler
+
+    (prefix / _COMPLETE).unlink(missing_ok=True)
+    with _explained():
+        asyncio.run(rattler.install(records, prefix, show_progress=sys.stderr.isatty()))
+    (prefix / _COMPLETE).touch()
 
 
 def overlay(prefix: Path, target: Path) -> None:
@@ -60,9 +102,8 @@ def overlay(prefix: Path, target: Path) -> None:
     import rattler
 
     shutil.rmtree(target, ignore_errors=True)
-    record = rattler.PrefixRecord.from_path(next((prefix / "conda-meta").glob("postgresql-[0-9]*.json")))
     with _explained():
-        asyncio.run(rattler.install([record], target, show_progress=False))
+        asyncio.run(rattler.install([*installed(prefix, "postgresql")], target, show_progress=False))
     for folder in ("bin", "lib", "share", "share/extension"):
         for entry in (prefix / folder).iterdir():
             if not os.path.lexists(link := target / folder / entry.name):

@@ -18,7 +18,7 @@ from solid_pg.install import payload
 
 SUPERUSER = "postgres"
 PORT = 5432  # Only names the socket file: nothing listens on TCP.
-_LONGEST_SOCKET_PATH = 103
+_LONGEST_SOCKET_PATH = 103  # sockaddr_un holds 104 bytes on macOS and 108 on Linux, the closing NUL included.
 
 
 class Server:
@@ -127,6 +127,28 @@ class Server:
             options = shlex.join(f"--{name}={value}" for name, value in settings.items())
             if self.run("pg_ctl", "start", "-D", self.data, "-l", self.log, "-o", options, check=False).returncode:
                 raise SolidError("the embedded server did not start", f"The reason is at the end of {self.log}.")
+
+    def update(self) -> None:
+        """Move to the newest programs, with a restart if there are any, and update the extensions in every database."""
+        if records := runtime.fetch_update(self.version):
+            with system.locked(self.directory):
+                self.stop()
+                # Both were made from the old programs, and the start makes them again.
+                for derived in (self.bin.parent, self.directory / "python"):
+                    shutil.rmtree(derived, ignore_errors=True)
+                runtime.apply_update(self.version, records)
+        self.start()
+        with self.connect() as connection:
+            databases = connection.execute("SELECT datname FROM pg_database WHERE datallowconn").fetchall()
+        for (database,) in databases:
+            self.update_extensions(database)
+
+    def update_extensions(self, database: str) -> None:
+        """Bring pgvector and solid_pg, where a database has them, to the versions that are installed."""
+        with self.connect(database) as connection:
+            for name in ("vector", "solid_pg"):
+                if connection.execute("SELECT FROM pg_extension WHERE extname = %s", [name]).rowcount:
+                    connection.execute(f"ALTER EXTENSION {name} UPDATE")
 
     def stop(self, mode: str = "fast") -> None:
         """Stop the server if it is running. `mode` is one of pg_ctl's shutdown modes."""

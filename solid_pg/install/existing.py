@@ -11,7 +11,8 @@ from solid_pg.errors import SolidError
 from solid_pg.install import payload
 
 _OLDEST_PYTHON = (3, 11)
-_OLDEST_PGVECTOR = (0, 7)
+_OLDEST_PGVECTOR = (0, 7)  # The first with halfvec.
+_PGDG = "https://wiki.postgresql.org/wiki/Apt"
 _MODULES = ("numpy", "scipy", "threadpoolctl")
 
 
@@ -49,7 +50,7 @@ def inspect(pg_config: str, python: Path | None = None) -> Installation:
     if lacking or python is None:
         raise SolidError(
             f"PostgreSQL {version} lacks {'; '.join(lacking)}",
-            f"On Debian or Ubuntu, run: apt install {' '.join(lacking.values())}",
+            f"On Debian or Ubuntu, add the PGDG repository ({_PGDG}) and run: apt install {' '.join(lacking.values())}",
         )
     return Installation(version, extensions, python, Path(_ask(python, "sysconfig", "sysconfig.get_path('purelib')")))
 

@@ -12,11 +12,8 @@ def test_install_makes_the_extension_work_in_a_plain_server(new_server):
     host = new_server()
     host.initialize()
     prefix = host.directory / "plain"
-    records = (runtime.location(host.version) / "conda-meta").glob("*.json")
     with system.readable_files():
-        asyncio.run(
-            rattler.install([rattler.PrefixRecord.from_path(path) for path in records], prefix, show_progress=False)
-        )
+        asyncio.run(rattler.install(runtime.installed(runtime.location(host.version)), prefix, show_progress=False))
 
     assert main(["install", "--pg-config", str(prefix / "bin" / "pg_config")]) == 0
 
@@ -47,7 +44,8 @@ def test_everything_missing_is_named_at_once(pg_config, capsys):
     assert main(["install", "--pg-config", pg_config("17.2")]) == 1
     assert capsys.readouterr().err == (
         "solid-pg: PostgreSQL 17 lacks pgvector 0.7 or later; PL/Python (plpython3u). "
-        "On Debian or Ubuntu, run: apt install postgresql-17-pgvector postgresql-plpython3-17\n"
+        "On Debian or Ubuntu, add the PGDG repository (https://wiki.postgresql.org/wiki/Apt) "
+        "and run: apt install postgresql-17-pgvector postgresql-plpython3-17\n"
     )
 
 
