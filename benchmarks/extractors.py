@@ -10,8 +10,6 @@ from skimage import data
 from benchmarks.database import seconds
 from solid_pg.features import EXTRACTORS, extract
 
-TARGET_MS = 20
-
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -19,10 +17,10 @@ def main() -> None:
     args = parser.parse_args()
     photograph = io.BytesIO()
     Image.fromarray(data.astronaut()).resize((256, 256)).save(photograph, "PNG")  # type: ignore[no-untyped-call]
-    print(f"| extractor | length | median ms | within {TARGET_MS} ms |\n|---|---|---|---|")
+    print("| extractor | length | median ms |\n|---|---|---|")
     for name, extractor in EXTRACTORS.items():
         taken = 1000 * seconds(partial(extract, photograph.getvalue(), name), args.repeats)
-        print(f"| `{name}` | {extractor.width} | {taken:.1f} | {'yes' if taken <= TARGET_MS else 'no'} |")
+        print(f"| `{name}` | {extractor.width} | {taken:.1f} |")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Time `solid-pg load` against psql's \\copy of the same file into a ready table. The target is at most 2x."""
+"""Time `solid-pg load` against psql's \\copy of the same file into a ready table."""
 
 import argparse
 import statistics
@@ -16,7 +16,6 @@ from pyarrow import csv
 from benchmarks import database
 from solid_pg.embedded import default, runtime
 
-TARGET = 2.0
 MISSING = 0.2
 CHUNK_ROWS = 50_000
 
@@ -100,7 +99,7 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
-    print(f"{args.rows:,} rows; median of {args.repeats}; whole commands, start-up included; target {TARGET:g}x\n")
+    print(f"{args.rows:,} rows; median of {args.repeats}; whole commands, start-up included\n")
     print("| file | MB | load (s) | \\copy, same key (s) | ratio | \\copy, no key (s) | ratio |")
     print("|---|---|---|---|---|---|---|")
     with database.connect("vector") as connection, tempfile.TemporaryDirectory() as directory:

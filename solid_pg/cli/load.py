@@ -8,15 +8,16 @@ from pathlib import Path
 from solid_pg.cli import Subparsers
 from solid_pg.cli.connection import add_dsn, connect
 
+_LOG_SECONDS = 5  # Often enough to show life, and too seldom for a small file to print any progress.
+
 
 def register(subparsers: Subparsers) -> None:
     parser = subparsers.add_parser(
         "load",
         help="load a CSV, TSV or Parquet file into a new table",
         description="Load a CSV, TSV or Parquet file into a new table with a primary key. Cells such as [1,2,3] "
-        "become vectors. Empty cells are missing, and so are NA, N/A, NaN and NULL: in text, only if the "
-        "file's numbers use them too. "
-        "A load that fails changes nothing.",
+        "become vectors. Empty cells are missing, and so are NA, N/A, NaN, NULL and ?. In a text column, "
+        "the words are missing only if the file's numbers use them too. A load that fails changes nothing.",
     )
     parser.add_argument("file", type=Path, metavar="FILE")
     parser.add_argument("--table", required=True, metavar="NAME", help="the table to create: name or schema.name")
@@ -25,7 +26,7 @@ def register(subparsers: Subparsers) -> None:
 
     columns = parser.add_argument_group("columns (each option may be repeated)")
     for flag, metavar, text in (
-        ("--null", "TEXT", "one more marker of a missing value, as in --null='?' or --null=-200"),
+        ("--null", "TEXT", "one more marker of a missing value, as in --null=unknown or --null=-200"),
         ("--key", "COLUMN", "the primary key (default: the file's id column if it is unique, else row numbers)"),
         ("--text", "COLUMN", "keep this column as text"),
         ("--number", "COLUMN", "read this column as numbers even if they have leading zeros"),
@@ -96,7 +97,7 @@ class _Report:
         print(f"note: {text}", file=sys.stderr)
 
     def progress(self, rows: int) -> None:
-        if self._terminal or time.monotonic() - self._last > 5:
+        if self._terminal or time.monotonic() - self._last > _LOG_SECONDS:
             self._last = time.monotonic()
             self.clear()
             print(f"copied {rows:,} rows", end="" if self._terminal else "\n", file=sys.stderr, flush=True)

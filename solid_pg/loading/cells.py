@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from solid_pg.loading.source import Misfit
 
-MISSING = ("NA", "N/A", "NaN", "NULL", "#N/A", "<NA>")
+MISSING = ("NA", "N/A", "NaN", "NULL", "#N/A", "<NA>", "?")
 MISSING_SPELLINGS = sorted({form for word in MISSING for form in (word, word.lower(), word.upper(), word.title())})
 
 _SPACES = " '\u2019\u00a0\u202f"
@@ -111,7 +111,7 @@ def split_vectors(cells: pa.Array) -> pa.Array:
 
 
 def read_vectors(lists: pa.Array, dimensions: int) -> pa.Array:
-    """Lists of numbers or of numerals into float32 lists of one size. A list of nothing but NaN is missing."""
+    """Lists of numbers or of numerals into pgvector's binary form. A list of nothing but NaN is missing."""
     sizes = pc.list_value_length(lists)
     wrong = sizes.filter(pc.not_equal(sizes, dimensions))
     if len(wrong):
@@ -125,7 +125,9 @@ def read_vectors(lists: pa.Array, dimensions: int) -> pa.Array:
     missing = np.isnan(matrix).all(axis=1)
     if not (missing | np.isfinite(matrix).all(axis=1)).all():
         raise Misfit("has a missing or infinite element, which a vector cannot hold")
-    return pa.FixedSizeListArray.from_arrays(pa.array(matrix.ravel()), dimensions, mask=pa.array(missing))
+    vectors = np.zeros(len(lists), [("dimensions", ">u2"), ("unused", ">u2"), ("elements", ">f4", (dimensions,))])
+    vectors["dimensions"], vectors["elements"] = dimensions, matrix
+    return pa.array(vectors.view(f"S{vectors.itemsize}"), pa.binary(vectors.itemsize), mask=missing)
 
 
 def _grouping(mark: str) -> str:

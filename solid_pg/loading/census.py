@@ -14,12 +14,17 @@ from solid_pg.loading.cells import INFINITY, VECTOR, matches, number_pattern
 
 _DAY = r"\d{4}-\d\d-\d\d"
 _MOMENT = rf"{_DAY}[T ]\d\d:\d\d(?::\d\d(?:\.\d{{1,6}})?)?"
-_EXAMPLES = 3
+# A file has a few spellings of "missing" and a spreadsheet seven error codes, so this many different words are data.
+MANY_WORDS = 10
 
 
 class Shape(enum.Enum):
-    """A cell has the first shape whose pattern it matches."""
+    """A cell has the first shape whose pattern it matches.
 
+    PADDED numbers have leading zeros. In UNSURE ones, such as 1,234, the mark may also separate thousands.
+    """
+
+    # 18 digits always fit a bigint.
     INTEGER = r"[-+]?(?:0|[1-9]\d{0,17})|-0\d{1,17}"
     PADDED = r"0\d+"
     PADDED_POINT = r"0\d+\.\d+"
@@ -39,13 +44,16 @@ class Shape(enum.Enum):
     TIMESTAMP = _MOMENT
     ZONED = rf"{_MOMENT}(?:Z|[-+]\d\d(?::?\d\d)?)"
     LOCAL_DATE = r"\d{1,4}[-/. ](?:\d\d?|\pL{3,9})[-/. ]\d{1,4}(?:[T ].*)?"
-    QUANTITY = r"[-\x{2212}(<>~]?\p{Sc}?\pZ?-?\p{Nd}[\p{Nd}.,\pZ]*(?:[%)\p{Sc}]|\pZ[\pL°/]{1,4})?"
+    QUANTITY = r"[-\x{2212}(<>~]?\p{Sc}?\pZ?-?\p{Nd}(?:[\p{Nd}.,\pZ]*\p{Nd})?(?:\pZ?[%)\p{Sc}]|\pZ[\pL°/]{1,4})?"
     INITIALS = "[A-Z]{2}"
     CAPITALS = "[A-Z]{3,5}"
+    CODE = r".*(?:\pL.*\d|\d.*\pL).*"
+    SYMBOL = "[[:punct:]]"
     WORD = "(?s:.*)"
 
 
 NUMBERS = frozenset(list(Shape)[: list(Shape).index(Shape.VECTOR)])
+WORDS = frozenset(list(Shape)[list(Shape).index(Shape.INITIALS) :])
 
 
 class Example(NamedTuple):
@@ -89,7 +97,7 @@ class Census:
             except pa.ArrowInvalid:
                 self.overflows = True
         examples = self._examples.setdefault(shape, {})
-        while found.num_rows and len(examples) < _EXAMPLES:
+        while found.num_rows and len(examples) < MANY_WORDS:
             cell = found["cell"][0]
             examples.setdefault(cell.as_py(), found["row"][0].as_py())
             found = found.filter(pc.not_equal(found["cell"], cell))

@@ -1,4 +1,4 @@
-"""A source's rows through COPY, converted in one thread while another sends."""
+"""A source's rows through binary COPY, converted in one thread while another sends."""
 
 import select
 from collections.abc import Callable, Iterator
@@ -7,43 +7,51 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import psycopg
 import pyarrow as pa
+from pgpq import ArrowToPostgresBinaryEncoder
 
-from solid_pg.loading import wire
+from solid_pg.errors import BAD_DATA, SolidError
 from solid_pg.loading.source import Plan, Source
 
 Progress = Callable[[int], None]
 
-_PIECE_BYTES = 1 << 17
+# The most that psycopg hands to libpq at once.
+_PIECE_BYTES = 128 << 10
 
 
 def copy_rows(copy: psycopg.Copy, source: Source, plan: Plan, *, numbered: bool, progress: Progress) -> int:
     """Send every row, led by its position if `numbered`, and return how many there were."""
     chunks = _chunks(source, plan, numbered)
     count = 0
-    copy.write(wire.HEADER)
     with ThreadPoolExecutor(1) as pool:
         upcoming = pool.submit(next, chunks, None)
         while chunk := upcoming.result():
             upcoming = pool.submit(next, chunks, None)
             data, count = chunk
-            _send(copy, data)
+            _send(copy, memoryview(data))
             progress(count)
-    copy.write(wire.TRAILER)
     return count
 
 
-def _chunks(source: Source, plan: Plan, numbered: bool) -> Iterator[tuple[memoryview, int]]:
+def _chunks(source: Source, plan: Plan, numbered: bool) -> Iterator[tuple[bytes, int]]:
+    """Pieces of the COPY stream, each with the number of rows so far."""
     count = first = 0
+    encoder = None
     for batch in source.batches():
         arrays = [pa.array(np.arange(count + 1, count + 1 + len(batch.rows)))] if numbered else []
         for column, cells in zip(plan.columns, batch.cells, strict=True):
             values = column.values(cells, batch.rows)
             if column.type:
                 arrays.append(values)
-        count += len(batch.rows)
-        first = first or int(batch.rows[0])
+        rows = pa.record_batch(arrays, names=list(map(str, range(len(arrays)))))
+        if encoder is None:
+            encoder, first = ArrowToPostgresBinaryEncoder(rows.schema), int(batch.rows[0])
+            yield encoder.write_header(), 0
+        count += len(rows)
         plan.empty_rows = int(batch.rows[-1]) - first + 1 - count
-        yield wire.encode(arrays), count
+        yield encoder.write_batch(rows), count
+    if encoder is None:
+        raise SolidError("the file has no data rows", "Check the export, or pass --no-header.", BAD_DATA)
+    yield encoder.finish(), count
 
 
 def _send(copy: psycopg.Copy, data: memoryview) -> None:

@@ -21,6 +21,7 @@ from solid_pg.loading.inference import Inference, missing_markers
 from solid_pg.loading.layout import MAX_ROW_BYTES, Layout, find_layout, open_text
 from solid_pg.loading.source import Batch, Column, Notice, Options, Plan, shown
 
+# Cells of a column that give its first, tentative type. This affects speed alone: a later misfit starts a full survey.
 _SAMPLE_CELLS = 3000
 _TOTALS = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
@@ -42,18 +43,12 @@ def open_delimited(path: Path, options: Options, notice: Notice) -> Iterator["De
 
 @contextlib.contextmanager
 def _explained(path: Path, options: Options) -> Iterator[None]:
-    not_text = SolidError(
-        f"{path} is not {options.encoding} text",
-        "Save it as UTF-8 CSV, or name its encoding, as in --encoding cp1252 or --encoding utf-16.",
-        BAD_DATA,
-    )
     try:
         yield
     except UnicodeError as error:
-        raise not_text from error
+        hint = "Save it as UTF-8 CSV, or name its encoding, as in --encoding cp1252 or --encoding utf-16."
+        raise SolidError(f"{path} is not {options.encoding} text", hint, BAD_DATA) from error
     except (pa.ArrowInvalid, csv.Error) as error:
-        if "invalid UTF8" in str(error):
-            raise not_text from error
         hint = f"Look for a quote that is never closed, or a row of over {MAX_ROW_BYTES >> 20} MB."
         raise SolidError(f"cannot split {path} into rows: {error}", hint, BAD_DATA) from error
 
@@ -161,6 +156,7 @@ class Delimited:
                 yield from reader
         except pa.ArrowInvalid as error:
             if not ragged:
+                self._check_quotes()  # Reading the text again names the cause, be it a quote or the encoding.
                 raise
             row = ragged[0]
             raise SolidError(

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from solid_pg.loading import cells
-from solid_pg.loading.census import NUMBERS, Census, Shape
+from solid_pg.loading.census import MANY_WORDS, NUMBERS, WORDS, Census, Shape
 from solid_pg.loading.source import CellError, Misfit, Options, Plan, Reader, shown
 
 _MARKS = {
@@ -29,10 +29,12 @@ _CASTS = (
     ({Shape.ZONED}, "timestamptz", pa.timestamp("us", "UTC")),
 )
 _NUMERIC = r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?|\[[-+.\d].*"
-_OTHER_INITIALS = "[A-MO-Z][A-Z]|N[B-Z]"
+# Cells beside which a marker may be a label: NA among DE and FR, or ? among + and !.
+_LOOKALIKES = {"NA": Shape.INITIALS, "?": Shape.SYMBOL}
+# Below this share, a number or a date among text is taken for a chance one, like the film "1917", and gets no note.
 _NOTABLE_SHARE = 0.1
 # Too like a word to be missing in text, whatever the numbers say: sodium, a language code, a name.
-_WORDS = {"na", "Na", "Nan"}
+_NEVER_MISSING = {"na", "Na", "Nan"}
 
 
 def missing_markers(options: Options) -> list[str]:
@@ -53,7 +55,7 @@ class Inference:
         self._tentative = tentative
         numeric = [census for census in censuses if census.counts.keys() <= NUMBERS]
         self._file_marks = {mark for census in numeric for mark in _proven_marks(census)}
-        self._file_markers = {marker for census in numeric if census.counts for marker in census.markers} - _WORDS
+        self._file_markers = {marker for census in numeric if census.counts for marker in census.markers}
 
     def choose(self, name: str, census: Census) -> tuple[str, Reader]:
         shapes = census.counts.keys()
@@ -68,14 +70,14 @@ class Inference:
         if shapes & _PADDED or (census.overflows and shapes <= _WHOLE):
             code = census.examples(shapes & _PADDED or {Shape.LONG})[0].value
             self._plan.remark(name, f"text, to keep every digit of codes such as {shown(code)} (or pass --number)")
-            return self.text(name)
+            return self.text(name, set(cells.MISSING_SPELLINGS) if shapes <= NUMBERS else self._text_markers(census))
         if shapes <= NUMBERS:
             return self.number(name, census, padded=False)
-        self._refuse_strays(name, census, NUMBERS, "a number")
+        if not _has_codes(census):
+            self._refuse_strays(name, census, NUMBERS, "a number")
         self._refuse_strays(name, census, {Shape.VECTOR}, "a vector")
-        # What marks a missing number marks missing text too, except among codes, where NA is Namibia or North America.
-        markers = self._file_markers - ({"NA"} if Shape.INITIALS in shapes or shapes == {Shape.CAPITALS} else set())
-        return self.text(name, markers, watch=not self._explain_text(name, census) and self._tentative)
+        explained = self._explain_text(name, census)
+        return self.text(name, self._text_markers(census), watch=self._tentative and not explained)
 
     def nothing(self, text: pa.Array) -> pa.Array:
         """The reader of a column in which no value has been seen."""
@@ -84,19 +86,27 @@ class Inference:
         return pa.nulls(len(text), pa.float64())
 
     def text(self, name: str, markers: Set[str] = frozenset(), *, watch: bool = False) -> tuple[str, Reader]:
-        """`markers` are missing, as well as those that the user gave."""
+        """`markers` are missing, as well as those that the user gave. With `watch`, many numbers are a misfit."""
 
         def read(text: pa.Array) -> pa.Array:
             text = cells.check_text(cells.without(text, ["", *self._options.nulls]))
-            if self._tentative and "NA" in markers and cells.matches(text.unique(), _OTHER_INITIALS).true_count:
-                raise Misfit("is a code in a column of words")
+            found = cells.markers_in(text)
+            kept = cells.without(text, list(markers))
+            if self._tentative and markers:
+                alike = "|".join(shape.value for marker, shape in _LOOKALIKES.items() if marker in markers)
+                doubted = set(found) - markers - _NEVER_MISSING
+                if doubted or (alike and cells.matches(kept.unique(), alike).true_count):
+                    raise Misfit("leaves it to the whole file to show what is missing")
             if watch and cells.matches(text, _NUMERIC).true_count > _NOTABLE_SHARE * len(text):
                 raise Misfit("is a number in a column of text")
-            for marker in cells.markers_in(text):
-                kept = f"kept as text; pass --null={shlex.quote(marker)} if it is missing"
-                missing = "missing, as among the file's numbers; pass --text COLUMN to keep it"
-                self._plan.remark(name, f"{marker} is {missing if marker in markers else kept}")
-            return _composed(cells.without(text, list(markers)))
+            for marker in found:
+                if marker in markers:
+                    self._plan.remark(name, f"{marker} is missing; pass --text COLUMN to keep it")
+                else:
+                    self._plan.remark(
+                        name, f"{marker} is kept as text; pass --null={shlex.quote(marker)} if it is missing"
+                    )
+            return _composed(kept)
 
         return "text", read
 
@@ -124,6 +134,14 @@ class Inference:
 
     def _present(self, text: pa.Array) -> pa.Array:
         return cells.without(text, self._markers)
+
+    def _text_markers(self, census: Census) -> set[str]:
+        """What is missing among labels: a question mark, and whatever marks the file's missing numbers."""
+        shapes = census.counts.keys()
+        labels = {marker for marker, shape in _LOOKALIKES.items() if shape in shapes}
+        if shapes == {Shape.CAPITALS}:  # Among EMEA and APAC, it is North America.
+            labels.add("NA")
+        return (self._file_markers | {"?"}) - _NEVER_MISSING - labels
 
     def _decimal_mark(self, name: str, census: Census) -> str:
         if self._options.decimal:
@@ -168,6 +186,12 @@ class Inference:
                 self._plan.remark(name, f"text, {reason}")
                 return True
         return False
+
+
+def _has_codes(census: Census) -> bool:
+    """Whether the words beside a column's numbers are data, such as tickets, and not slips or marks of a gap."""
+    whole = census.counts.keys() & NUMBERS <= _WHOLE
+    return len(census.examples(WORDS)) >= MANY_WORDS or (whole and len(census.examples({Shape.CODE})) > 1)
 
 
 def _proven_marks(census: Census) -> set[str]:

@@ -16,9 +16,10 @@ from solid_pg.errors import BAD_DATA, SolidError
 from solid_pg.loading.cells import MISSING_SPELLINGS
 from solid_pg.loading.source import Notice, Options, shown
 
+# Arrow's block, which a row must fit. It holds pgvector's widest vector, 16,000 numbers, six times at full precision.
 MAX_ROW_BYTES = 2 << 20
 _DELIMITERS = "\t;|,"
-_HEAD_ROWS = 200
+_HEAD_ROWS = 200  # Enough for the data to outvote any title or export details above it.
 _VALUE = re.compile(r"[-+]?[.,]?\d[\d.,]*(?:[eE][-+]?\d+)?|\[[-+.\deE,\s]+\]")
 
 Row = list[str]

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from solid_pg.errors import UNDEFINED_COLUMN, SolidError
 from solid_pg.loading.source import Notice
 
-_MAX_BYTES = 63
+_MAX_BYTES = 63  # PostgreSQL's limit for a name.
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 
 

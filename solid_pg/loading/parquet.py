@@ -2,18 +2,21 @@
 
 import contextlib
 from collections.abc import Iterator
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
+import psycopg
 import pyarrow as pa
 import pyarrow.parquet as pq
+from psycopg.adapt import PyFormat
 
 from solid_pg.errors import BAD_DATA, WRONG_TYPE, SolidError
 from solid_pg.loading import cells, names
 from solid_pg.loading.source import Batch, Column, Notice, Options, Plan, Reader
 
-_BATCH_VALUES = 1 << 19
-_BUFFER_BYTES = 1 << 20
+_BATCH_VALUES = 1 << 19  # 4 MB of 8-byte values: about what a block of a text file holds, and as little memory.
+_BUFFER_BYTES = 1 << 20  # A usual page. With no buffer, Arrow reads a whole row group at once.
 
 
 @contextlib.contextmanager
@@ -67,9 +70,9 @@ class Parquet:
         if name in self._text and not types.is_nested(kind):
             return "text", self._read_text
         if types.is_decimal(kind) or kind == pa.uint64():
-            return "numeric", self._read_text
+            return "numeric", self._read_numerics
         if types.is_time(kind):
-            return "time", self._read_text
+            return "time", lambda values: values.cast(pa.time64("us"), safe=False)
         if types.is_integer(kind):
             return "bigint", lambda values: cells.mask_numbers(values.cast(pa.int64()), self._nulls)
         if kind in (pa.float16(), pa.float32()):
@@ -99,6 +102,14 @@ class Parquet:
 
     def _read_text(self, values: pa.Array) -> pa.Array:
         return cells.check_text(cells.without(values.cast(pa.string()), self._nulls))
+
+    def _read_numerics(self, values: pa.Array) -> pa.Array:
+        values = cells.mask_numbers(values, self._nulls)
+        if not pa.types.is_decimal256(values.type):
+            return values
+        # pgpq stops at 38 digits, so psycopg encodes the wider decimals, one at a time.
+        dumper = psycopg.adapters.get_dumper(Decimal, PyFormat.BINARY)(Decimal)
+        return pa.array([None if value is None else dumper.dump(value) for value in values.to_pylist()], pa.binary())
 
     def _first(self, field: pa.Field, read: Reader) -> pa.Array:
         """The column's first value that is present, in an array of length 1, or 0 if there is none."""

@@ -10,7 +10,7 @@ import psycopg
 from psycopg import errors
 
 from solid_pg.engine.db.quoting import ident, literal
-from solid_pg.errors import BAD_DATA, NOT_READY, OVER_LIMIT, SolidError
+from solid_pg.errors import NOT_READY, OVER_LIMIT, SolidError
 from solid_pg.loading import names
 from solid_pg.loading.copying import Progress, copy_rows
 from solid_pg.loading.delimited import open_delimited
@@ -20,9 +20,7 @@ from solid_pg.loading.source import CellError, Column, Notice, Options, Plan, So
 Connection = psycopg.Connection[Any]
 
 _KEY = "id"
-_MAX_COLUMNS = 1600
-# Arrow has no cheap route to these types' binary forms, so they travel as text and the server converts them.
-_SENT_AS_TEXT = ("numeric", "time")
+_MAX_COLUMNS = 1600  # PostgreSQL's limit.
 
 
 @dataclass(frozen=True)
@@ -64,8 +62,6 @@ def load(
         except CellError:
             plan = source.plan(whole_file=True)
             rows = _stage(conn, staging, source, plan, key, progress)
-        if not rows:
-            raise SolidError(f"{path} has no data rows", "Check the export, or pass --no-header.", BAD_DATA)
 
         if exists:
             _drop(conn, target, table)
@@ -121,23 +117,16 @@ def _stage(conn: Connection, staging: str, source: Source, plan: Plan, key: tupl
         raise SolidError(message, "Gather related columns into vector cells such as [1,2,3].", OVER_LIMIT)
     numbered = _needs_numbers(columns, key)
     definitions = [f"{_KEY} bigint NOT NULL"] if numbered else []
-    definitions += [f"{ident(column.name)} {_staged_type(conn, str(column.type))}" for column in columns]
+    definitions += [f"{ident(column.name)} {_qualified(conn, str(column.type))}" for column in columns]
     conn.execute(f"CREATE TABLE {staging} ({', '.join(definitions)})")
     with conn.cursor().copy(f"COPY {staging} FROM STDIN (FORMAT binary, FREEZE)") as copy:
-        rows = copy_rows(copy, source, plan, numbered=numbered, progress=progress)
-    casts = [
-        f"ALTER {ident(column.name)} TYPE {column.type} USING {ident(column.name)}::{column.type}"
-        for column in columns
-        if column.type in _SENT_AS_TEXT
-    ]
-    if casts:
-        conn.execute(f"ALTER TABLE {staging} {', '.join(casts)}")
-    return rows
+        return copy_rows(copy, source, plan, numbered=numbered, progress=progress)
 
 
-def _staged_type(conn: Connection, sql: str) -> str:
+def _qualified(conn: Connection, sql: str) -> str:
+    """The type, with pgvector's schema if it is a vector. Enables pgvector if need be."""
     if not sql.startswith("vector"):
-        return "text" if sql in _SENT_AS_TEXT else sql
+        return sql
     find = "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'"
     if not conn.execute(find).rowcount:
         try:

@@ -1,5 +1,6 @@
+import random
 import uuid
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 
 import pyarrow as pa
@@ -26,6 +27,8 @@ def test_declared_types_are_kept(loaded, parquet):
         (pa.float32(), 1.5, "real"),
         (pa.float64(), 0.1, "double precision"),
         (pa.decimal128(22, 2), Decimal("12345678901234567890.25"), "numeric"),
+        (pa.decimal256(76, 38), Decimal("-" + "9" * 38 + "." + "1" * 38), "numeric"),
+        (pa.time32("ms"), time(23, 59, 59, 1000), "time without time zone"),
         (pa.bool_(), False, "boolean"),
         (pa.large_string(), " 007 ", "text"),
         (pa.string(), "", "text"),
@@ -39,6 +42,21 @@ def test_declared_types_are_kept(loaded, parquet):
     result = loaded(parquet(**{f"c{at}": pa.array([None, value], kind) for at, (kind, value, _) in enumerate(cases)}))
     assert list(result.types.values())[1:] == [sql for _, _, sql in cases]
     assert result.rows == [(1, *[None] * len(cases)), (2, *[value for _, value, _ in cases])]
+
+
+def test_decimals_dates_and_vectors_arrive_exactly(loaded, parquet):
+    rng = random.Random(0)
+    columns = {}
+    for scale in (0, 1, 2, 3, 4, 5, 18, 37, 38):
+        digits = [rng.randrange(-(10**size) + 1, 10**size) for size in range(39)]
+        digits += [10**size for size in range(38)]
+        columns[f"d{scale}"] = pa.array([Decimal(f"{n}e-{scale}") for n in digits], pa.decimal128(38, scale))
+    columns["day"] = pa.array([date.fromordinal(rng.randrange(1, 3_000_000)) for _ in digits])
+    columns["at"] = pa.array([datetime.min + timedelta(microseconds=rng.randrange(10**17)) for _ in digits])
+    vectors = [[rng.randrange(3), 0] for _ in digits]
+    result = loaded(parquet(**columns, v=vectors))
+    assert [row[1:-1] for row in result.rows] == list(zip(*(one.to_pylist() for one in columns.values()), strict=True))
+    assert result.last == [f"[{first},0]" for first, _ in vectors]
 
 
 def test_lists_and_vector_text_become_vectors(loaded, parquet, monkeypatch):
@@ -55,6 +73,8 @@ def test_lists_and_vector_text_become_vectors(loaded, parquet, monkeypatch):
 
 def test_nan_and_markers_are_missing(loaded, parquet):
     assert loaded(parquet(v=[float("nan"), -200.0, 1.0]), nulls=("-200", "?")).last == [None, None, 1]
+    amounts = pa.array([Decimal("-200.00"), Decimal("1.50")], pa.decimal128(5, 2))
+    assert loaded(parquet(v=amounts), nulls=("-200", "?", "-99999")).last == [None, 1.5]
 
 
 def test_faults_are_named(loaded, parquet):

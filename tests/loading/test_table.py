@@ -33,7 +33,7 @@ def test_a_chosen_key(loaded):
 def test_a_failed_load_leaves_nothing(loaded, bare_db, small_batches):
     bare_db.execute("DROP EXTENSION vector")
     with pytest.raises(SolidError):
-        loaded("a;b\n" + "[1,2];1\n" * 300 + "[1,2];?\n")
+        loaded("a;b\n" + "[1,2];1\n" * 300 + "[1,2];oops\n")
     assert relations(bare_db) == set()
     assert bare_db.execute("SELECT to_regtype('vector')").fetchone() == (None,)
 
@@ -44,7 +44,7 @@ def test_a_table_is_replaced_only_on_request_and_on_success(loaded, bare_db, sma
     with pytest.raises(SolidError, match="already exists"):
         loaded("a,b\nnew,2\n", replace=False)
     with pytest.raises(SolidError, match="is not a number"):
-        loaded("a,b\n" + "new,2\n" * 300 + "new,?\n")
+        loaded("a,b\n" + "new,2\n" * 300 + "new,oops\n")
     with pytest.raises(SolidError, match="cannot be the key"):
         loaded("a,b\nnew,2\nnew,3\n", key=("a",))
     bare_db.execute("CREATE VIEW report AS SELECT * FROM items")

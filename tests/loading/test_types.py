@@ -22,6 +22,11 @@ READINGS = [
     (["NA", ""], FLOAT, [None, None]),
     (["00501", "10001", ""], "text", ["00501", "10001", None]),
     (["12345678901234567890123", "1"], "text", ["12345678901234567890123", "1"]),
+    (["00501", "NA"], "text", ["00501", None]),
+    (["B/7 204", "3105", "88", "XY 19", "4"], "text", ["B/7 204", "3105", "88", "XY 19", "4"]),
+    (["1", "?", "3"], "bigint", [1, None, 3]),
+    (["cook", "?", "why?"], "text", ["cook", None, "why?"]),
+    (["+", "?", "!"], "text", ["+", "?", "!"]),
     (["DE", "NA", "None"], "text", ["DE", "NA", "None"]),
     (["TRUE", "false", "NA"], "boolean", [True, False, None]),
     (["1969-07-20", "NA"], "date", [date(1969, 7, 20), None]),
@@ -37,8 +42,11 @@ READINGS = [
 ]
 
 REFUSALS = [
-    (["1", "?", "3"], "row 3, column \"v\": '\\?' is not a number"),
-    (["?", "?", "?", "3"], "row 2, .* is not a number"),
+    (["1", "-", "3"], "row 3, column \"v\": '-' is not a number"),
+    (["1", "2", "unknown", "refused", "3"], "row 4, .* is not a number"),
+    (["1.5", "2.5", "3.5", "1O.5", "2kg"], "row 5, .* is not a number"),
+    ([*range(20), *(f"({n})" for n in range(12))], "row 22, .* is not a number"),
+    (["-", "-", "-", "3"], "row 2, .* is not a number"),
     (["1", "#DIV/0!"], "row 3, .* is not a number"),
     (["1,234", "5"], "'1,234' may have a decimal mark or a thousands separator"),
     (["1.234", "5"], "'1.234' may have a decimal mark"),
@@ -74,6 +82,7 @@ def test_text_that_resembles_something_else_is_reported(loaded):
         (["male", "NA"], "--null=NA"),
     ]:
         assert note in loaded(column(cells)).notes
+    assert loaded(column(["1. Yes", "2. No"])).notes == ""
 
 
 def test_options_settle_the_type(loaded):
@@ -96,7 +105,7 @@ def test_the_marker_of_missing_numbers_is_missing_in_text_too(loaded):
     result = beside("NA", "MALE", "FEMALE", "NA", "N/A")
     assert result.last == [None, "MALE", "FEMALE", None, "N/A"]
     assert "v: NA is missing" in result.notes
-    for number, texts in [("", ["male"]), ("NA", ["DE", "Asia"]), ("NA", ["EMEA", "APAC"]), ("NA", ["007"])]:
+    for number, texts in [("", ["male"]), ("NA", ["DE", "Asia"]), ("NA", ["EMEA", "APAC"])]:
         assert beside(number, *texts, "NA").last[-1] == "NA"
     assert beside("Na", "Fe", "Na").last[-1] == "Na"
     assert beside("NA", "male", "NA", text=("v",)).last[-1] == "NA"
@@ -104,6 +113,17 @@ def test_the_marker_of_missing_numbers_is_missing_in_text_too(loaded):
 
 def test_a_late_code_keeps_na_as_text(loaded, small_batches):
     assert loaded("n,v\nNA,NA\n" + "1,Asia\n" * 300 + "1,EU\n").last[0] == "NA"
+
+
+def test_a_late_marker_among_numbers_is_missing_in_early_text(loaded, small_batches):
+    assert loaded("n,v\n1,NA\n" + "1,Asia\n" * 300 + "NA,Asia\n").last[0] is None
+
+
+def test_many_different_words_make_numbers_text(loaded, small_batches):
+    cells = [*map(str, range(300)), *(f"lot {letter}" for letter in "abcdefghij")]
+    result = loaded(column(cells))
+    assert result.last == cells
+    assert "only some of its cells are numbers" in result.notes
 
 
 def test_other_columns_settle_the_decimal_mark(loaded):
@@ -126,7 +146,7 @@ def test_late_rows_change_the_type(loaded, small_batches):
 
 
 def test_late_rows_are_checked_like_early_ones(loaded, small_batches):
-    for cells in (["1"] * 300 + ["0x1F"], ["?"] * 300 + ["1"] * 100):
+    for cells in (["1"] * 300 + ["0x1F"], ["-"] * 300 + ["1"] * 100):
         with pytest.raises(SolidError, match="is not a number"):
             loaded(column(cells))
     with pytest.raises(SolidError, match="may have a decimal mark"):
