@@ -19,8 +19,8 @@ from PIL import Image, ImageDraw, ImageFont
 from solid_pg.embedded import default
 
 LETTERS = string.ascii_lowercase
-MISSING = 0.3
-SIDE = 64
+MISSING = 0.3  # The share of letters left out.
+SIDE = 64  # Of a letter's image, in pixels.
 SIMILAR = """
     SELECT font.id, solid_dist(font, given) AS distance FROM example_fonts font, example_fonts given
     WHERE given.id = %s ORDER BY distance, font.id LIMIT 5

@@ -9,7 +9,7 @@ from scipy.fft import dctn
 
 from solid_pg.features.histogram import shares
 
-_ZIGZAG = np.array([0, 1, 8, 16, 9, 2])
+_ZIGZAG = np.array([0, 1, 8, 16, 9, 2])  # The first six of an 8x8 DCT's coefficients, in JPEG's order.
 
 # MPEG-7's 64 cells of HMMD space: five bands of max - min, each split evenly by hue and by lightness.
 _BAND_STARTS = (6, 20, 60, 110)

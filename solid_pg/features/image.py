@@ -13,8 +13,8 @@ Source = str | os.PathLike[str] | bytes | bytearray | memoryview
 # Pillow reads more than these, but hands some formats, such as EPS, to outside programs.
 FORMATS = ("PNG", "JPEG", "GIF", "BMP", "TIFF", "WEBP", "PPM")
 SUFFIXES = {".png", ".jpg", ".jpeg", ".gif", ".bmp", ".tif", ".tiff", ".webp", ".pbm", ".pgm", ".ppm", ".pnm"}
-LONGEST_SIDE = 256
-SHORTEST_SIDE = 8
+LONGEST_SIDE = 256  # Textures are counted in pixels, so large pictures are brought to one scale.
+SHORTEST_SIDE = 8  # The window of color_structure.
 
 
 def read(source: Source) -> Image.Image:

@@ -8,7 +8,7 @@ from solid_pg.errors import SolidError
 from solid_pg.features.extractors import EXTRACTORS, Vector
 from solid_pg.methods.distance.cordis import distance_matrix, survey
 
-SAMPLE_ROWS = 100
+SAMPLE_ROWS = 100  # A correlation from n rows has a standard error near 1/sqrt(n), here 0.1.
 
 Combination = dict[str, str]
 """An extractor for each attribute."""

@@ -16,7 +16,7 @@ from solid_pg.features.extractors import EXTRACTORS, Vector
 KEY = "id"
 _RECORD = "solid-pg extract: "
 _STAGE = "pg_temp.solid_extracted"
-_LONGEST_NAME = 63
+_LONGEST_NAME = 63  # PostgreSQL's limit, in bytes.
 
 
 class FeatureTable:

@@ -14,12 +14,12 @@ from solid_pg.features.histogram import shares
 _EDGE_FILTERS = np.array(
     [[1, -1, 1, -1], [1, 1, -1, -1], [2**0.5, 0, 0, -(2**0.5)], [0, 2**0.5, -(2**0.5), 0], [2, -2, -2, 2]]
 )
-_EDGE_THRESHOLD = 11
+_EDGE_THRESHOLD = 11  # MPEG-7's.
 
 # What each Haralick statistic can reach with 32 grey levels. Unscaled, the variances would decide every distance.
 _HARALICK_BOUNDS = np.array([1, 31**2, 1, 31**2 / 4, 1, 62, 31**2, 6, 10, 31**2 / 4, 5, 1, 1])
 
-_ZERNIKE_SIDE = 96
+_ZERNIKE_SIDE = 96  # Moments to degree 8 see no finer detail, and their cost grows with the area.
 _RING = ((0, 0), (0, 1), (0, 2), (1, 2), (2, 2), (2, 1), (2, 0), (1, 0))
 
 

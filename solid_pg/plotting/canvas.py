@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from solid_pg.errors import SolidError
 
 _FORMATS = (".png", ".svg", ".pdf")
-_LONGEST_LABEL = 32
+_LONGEST_LABEL = 32  # A longer one would take a third of the picture's width.
 
 
 def check_output(path: Path) -> None:

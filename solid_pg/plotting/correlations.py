@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from solid_pg.plotting.canvas import label
 
-_MOST_NUMBERED = 14
+_MOST_NUMBERED = 14  # With more attributes, "-0.25" no longer fits in a cell.
 
 
 def draw(figure: Figure, title: str, correlations: Mapping[tuple[str, str], float | None]) -> None:

@@ -14,9 +14,9 @@ from solid_pg.methods.arrays import Floats
 from solid_pg.plotting.canvas import label
 from solid_pg.plotting.colors import Coloring
 
-MOST_DOTS = 20_000
-MOST_GROUPS = 200
-_BINS = 220
+MOST_DOTS = 20_000  # This many of the smallest dots have about the area of the axes.
+MOST_GROUPS = 200  # More lines hide the dots, and cannot be followed.
+_BINS = 220  # Cells of about 3 pixels, so that a lone row is still visible.
 
 
 @dataclass(frozen=True)

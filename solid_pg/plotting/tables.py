@@ -15,7 +15,7 @@ from solid_pg.plotting.maps import Map
 Connection = psycopg.Connection[TupleRow]
 
 _EMBEDDED = "solid_plot_rows"
-_BATCH = 50_000
+_BATCH = 50_000  # Rows held as Python objects at once: about 10 MB.
 
 
 def read_map(

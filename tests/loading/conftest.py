@@ -20,7 +20,7 @@ def loaded(bare_db, tmp_path):
             "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute"
             " WHERE attrelid = 'items'::regclass AND attnum > 0 ORDER BY attnum"
         )
-        rows = bare_db.execute("SELECT * FROM items ORDER BY ctid").fetchall()
+        rows = bare_db.execute("SELECT * FROM items ORDER BY ctid", prepare=False).fetchall()
         assert result.rows == len(rows)
         last = [row[-1] for row in rows]
         return SimpleNamespace(types=dict(types), rows=rows, last=last, notes="\n".join(notes), key=result.key)
