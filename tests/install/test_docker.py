@@ -1,6 +1,8 @@
 """No engine is needed: these hold the properties that make the files safe to run."""
 
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import yaml
@@ -22,3 +24,13 @@ def test_what_the_dockerfile_copies_is_in_its_context():
     for source in [*re.findall(r"^COPY (\S+)", dockerfile.read_text(), re.M), "pyproject.toml", "solid_pg", "sql"]:
         assert (context / source).exists()
         assert f"!{source}" in admitted
+
+
+def test_the_install_command_needs_only_psycopg():
+    """The image's build installs no other dependency."""
+    script = (
+        "import sys; sys.modules.update(dict.fromkeys(['numpy', 'pgvector', 'pyarrow', 'rattler', 'matplotlib']));"
+        "from solid_pg.cli import main; main(['install', '--pg-config', 'absent'])"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True, text=True)
+    assert done.stderr.startswith("solid-pg: absent was not found")
