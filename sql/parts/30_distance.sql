@@ -9,12 +9,12 @@ COMMENT ON VIEW solid.models IS 'Each table''s similarity model.';
 
 CREATE VIEW solid.attributes AS
 SELECT relation, columns[position] AS attribute, a.metric, a.width AS dimensions, a.scale, a.typical,
-       a.weight, a.present, position::integer
+       a.weight, a.present, position::integer, a.parameter, COALESCE(a.placeholders, '[]') AS missing
 FROM solid._visible,
      ROWS FROM (jsonb_to_recordset(attributes) AS (metric text, width integer, scale double precision,
                                                    typical double precision, weight double precision,
-                                                   present double precision))
-     WITH ORDINALITY a(metric, width, scale, typical, weight, present, position)
+                                                   present double precision, parameter jsonb, placeholders jsonb))
+     WITH ORDINALITY a(metric, width, scale, typical, weight, present, parameter, placeholders, position)
 WHERE kind = 'model';
 COMMENT ON VIEW solid.attributes IS 'Each model''s attributes, and the share of sampled rows that have each.';
 
@@ -36,23 +36,25 @@ COMMENT ON VIEW solid.correlations IS 'The CorDiS correlation of every two attri
 CREATE PROCEDURE @extschema@.solid_fit(
     relation regclass, columns text[] DEFAULT NULL, metrics jsonb DEFAULT NULL, weights jsonb DEFAULT NULL,
     method text DEFAULT NULL, cordis text DEFAULT NULL, correlation text DEFAULT NULL,
-    threshold double precision DEFAULT NULL, sample_rows integer DEFAULT NULL, seed integer DEFAULT NULL
+    threshold double precision DEFAULT NULL, sample_rows integer DEFAULT NULL, seed integer DEFAULT NULL,
+    missing jsonb DEFAULT NULL
 ) LANGUAGE sql BEGIN ATOMIC
     SELECT solid._call('fit', jsonb_build_object(
         'relation', relation::oid::bigint, 'columns', columns, 'metrics', metrics, 'weights', weights,
         'method', method, 'cordis', cordis, 'correlation', correlation, 'threshold', threshold,
-        'sample_rows', sample_rows, 'seed', seed));
+        'sample_rows', sample_rows, 'seed', seed, 'missing', missing));
 END;
 COMMENT ON PROCEDURE @extschema@.solid_fit IS 'Fits a table''s similarity model and generates its solid_dist.';
 
 CREATE FUNCTION @extschema@.solid_cordis(
     relation regclass, columns text[] DEFAULT NULL, metrics jsonb DEFAULT NULL, cordis text DEFAULT NULL,
-    correlation text DEFAULT NULL, sample_rows integer DEFAULT NULL, seed integer DEFAULT NULL
+    correlation text DEFAULT NULL, sample_rows integer DEFAULT NULL, seed integer DEFAULT NULL,
+    missing jsonb DEFAULT NULL
 ) RETURNS TABLE (attribute text, other text, correlation double precision)
 LANGUAGE sql VOLATILE PARALLEL UNSAFE BEGIN ATOMIC
     SELECT * FROM jsonb_to_recordset(solid._call('cordis', jsonb_build_object(
         'relation', relation::oid::bigint, 'columns', columns, 'metrics', metrics, 'cordis', cordis,
-        'correlation', $5, 'sample_rows', sample_rows, 'seed', seed)))
+        'correlation', $5, 'sample_rows', sample_rows, 'seed', seed, 'missing', missing)))
         r(attribute text, other text, correlation double precision);
 END;
 COMMENT ON FUNCTION @extschema@.solid_cordis IS 'The CorDiS correlation of every two attributes. Stores nothing.';

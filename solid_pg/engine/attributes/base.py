@@ -12,13 +12,15 @@ from solid_pg.engine.db.database import Database
 from solid_pg.engine.db.functions import Functions
 from solid_pg.engine.db.quoting import literal
 from solid_pg.engine.db.relation import Column
+from solid_pg.errors import SolidError
 from solid_pg.methods.arrays import Floats
 from solid_pg.methods.space import Matrix
 
 INTEGERS = ("int2", "int4", "int8")
 NUMBERS = (*INTEGERS, "float4", "float8", "numeric")
 TIMES = ("date", "timestamp", "timestamptz")
-TEXTS = ("text", "varchar", "bpchar")
+QUANTITIES = (*NUMBERS, *TIMES, "interval", "money")
+TEXTS = ("text", "varchar", "bpchar", "citext")
 
 INFINITY, NAN = literal(float("inf")), literal(float("nan"))
 EQUALS = "OPERATOR(pg_catalog.=)"
@@ -31,6 +33,16 @@ Profile = dict[str, Any]
 """What the values of an attribute look like. Holds rows' values, so it stays in the private catalog."""
 Encoder = Callable[[Cells, Matrix], None]
 """Writes a packed field's cells into their coordinates of the matrix."""
+
+
+def op(left: str, symbol: str, right: str | float) -> str:
+    """SQL for one of PostgreSQL's own operators, whatever the `search_path`."""
+    return f"({left} OPERATOR(pg_catalog.{symbol}) {right if isinstance(right, str) else literal(float(right))})"
+
+
+def when(condition: str | None, result: str) -> str:
+    """SQL for `result`, or NULL if there is a condition and it fails."""
+    return f"CASE WHEN {condition} THEN {result} END" if condition else result
 
 
 @dataclass(frozen=True)
@@ -54,11 +66,13 @@ class Attribute:
 
     column: Column
     metric: str
-    """l2, l1, cosine, category, or the qualified name of the user's function."""
+    """A built-in metric, or the qualified name of the user's function."""
     width: int = 1
     scale: float = 1.0
     typical: float = 1.0
     """The mean distance without outliers, in scales."""
+    mean: float = 1.0
+    """The mean distance, in scales. It is below 1 if most rows are equal."""
     weight: float = 1.0
     present: float = 0.0
     centre: float = 0.0
@@ -68,16 +82,63 @@ class Attribute:
     parallel: bool = True
     quantiles: list[float] = field(default_factory=list)
     """A number's mapped values at the middles of equal shares of the sample, in scales from `centre`, rounded."""
+    parameter: Any = None
+    """What the user gave with the metric: a period, or a list of labels."""
+    guessed: bool = False
+    """Whether the fit chose the metric, so that a refit may choose another."""
+    origin: float = 0.0
+    """Where a logarithm is 0, or a cycle starts."""
+    unit: float = 1.0
+    """How far from its origin a logarithm is nearly linear."""
+    levels: list[str] = field(default_factory=list)
+    """An ordinal's labels, in order."""
+    own_equality: bool = False
+    """Whether labels are hashed as the column compares them, and not by their bytes."""
+    placeholders: list[Any] = field(default_factory=list)
+    """The numbers or texts that count as missing. The empty text stands for all blank ones."""
+    missing: list[Any] | None = None
+    """The placeholders that the user named."""
 
     kind: ClassVar[str]
     types: ClassVar[tuple[str, ...]] = ()
     metrics: ClassVar[tuple[str, ...]] = ()
     textual: ClassVar[bool] = False
     """Whether a sample for training needs the values as text."""
+    measured_as_text: ClassVar[bool] = False
+    """Whether a fit needs them too, for `distance_matrix`."""
+    expects: ClassVar[str] = ""
+    """A sentence on which values are not `invalid`."""
 
     @property
     def name(self) -> str:
         return self.column.name
+
+    @property
+    def option(self) -> object:
+        """Its entry in `metrics`."""
+        return self.metric if self.parameter is None else {self.metric: self.parameter}
+
+    def configured(self, db: Database) -> Self:
+        """With its `parameter` checked, and with what it needs from the system catalogs."""
+        if self.parameter is not None:
+            raise SolidError(f'the metric of "{self.name}" takes no parameter', f'Give just "{self.metric}".')
+        return self
+
+    def inspected(self, numbers: Floats) -> Self:
+        """With what its map needs to know of a quantity's values, in the column's units."""
+        return self
+
+    def invalid(self, x: Operand) -> str | None:
+        """SQL that is true for a value which the metric cannot measure. It counts as missing, but is not filled."""
+        return None
+
+    def sampled_text(self, x: Operand) -> str:
+        """SQL for a textual attribute's value in a sample; NULL if it is missing."""
+        return x.text
+
+    def distance_matrix(self, db: Database, texts: Sequence[str | None]) -> Floats:
+        """The distances between all sampled rows, if it is `measured_as_text`; NaN where there is none."""
+        raise NotImplementedError
 
     @property
     def declared_width(self) -> int | None:
@@ -188,8 +249,8 @@ class Coded(Attribute):
         """The layout of its field: a header, then cells that each hold a value."""
         raise NotImplementedError
 
-    def packed(self, values: Sequence[Operand]) -> str:
-        """SQL for the bytes of its field, from the value of each member."""
+    def packed(self, x: Operand) -> str:
+        """SQL for the bytes of its field; for a number or a label, which share fields, for its cell."""
         raise NotImplementedError
 
     def values(self, cells: Cells) -> Floats:
@@ -204,18 +265,24 @@ class Coded(Attribute):
         """The encoder of its field."""
         raise NotImplementedError
 
+    @property
+    def fillable(self) -> bool:
+        return True
+
     def fills(self, block: Matrix, cells: Cells, profile: Profile) -> list[Any]:
-        """A network's outputs, for rows that hold `cells`, as numbers or text that suit the column."""
+        """A network's outputs, for rows that hold `cells`, as numbers or text that suit the column, or None."""
         raise NotImplementedError
 
     @property
     def lossy(self) -> bool:
         """Whether a value can hold more than its packed form does: more digits, another length, or a larger number."""
-        return False
+        return self.invalid(Operand("x", self.column.type_name)) is not None
 
     def merged(self, given: str, fill: str) -> str:
         """SQL for the value `given`, with only its gaps taken from the text `fill`, which is NULL if it has none."""
-        return f"COALESCE(({fill})::{self.column.sql_type}, {given})"
+        merged = f"COALESCE(({fill})::{self.column.sql_type}, {given})"
+        invalid = self.invalid(Operand(given, self.column.type_name))
+        return f"CASE WHEN {invalid} THEN {given} ELSE {merged} END" if invalid else merged
 
 
 def sent_array(element: str, length: int) -> np.dtype[Any]:

@@ -3,64 +3,102 @@
 A category has one coordinate for each frequent label, and a last one for all others.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
-from solid_pg.engine.attributes.base import INTEGERS, TEXTS, Cells, Coded, Encoder, Member, Operand, Profile, sent_array
+from solid_pg.engine import limits
+from solid_pg.engine.attributes.base import (
+    INTEGERS,
+    NUMBERS,
+    TEXTS,
+    Cells,
+    Coded,
+    Encoder,
+    Member,
+    Operand,
+    Profile,
+    op,
+    sent_array,
+    when,
+)
+from solid_pg.engine.attributes.labels import BYTEWISE, comparable, hashed, label, real_label
 from solid_pg.engine.db.database import Database, value
-from solid_pg.engine.db.quoting import array
 from solid_pg.methods.arrays import Floats
 from solid_pg.methods.space import Matrix
 
-_MOST_LABELS = 48
-
-
-def _hash(text: str) -> str:
-    return f'pg_catalog.hashtextextended(({text}) COLLATE pg_catalog."C", 0)'
+_USUAL_LABELS = 48
 
 
 class Category(Coded):
     kind = "category"
-    types = (*INTEGERS, *TEXTS, "bool", "enum", "uuid")
+    types = (*NUMBERS, *TEXTS, "bool", "enum", "uuid")
     metrics = ("category",)
     geometry = "label"
     textual = True
     absent = 0
 
+    def configured(self, db: Database) -> Self:
+        return replace(super().configured(db), own_equality=True)
+
     @property
     def can_be_nan(self) -> bool:
         return False
 
-    def distance(self, t: Operand, q: Operand, helper: str) -> str:
-        cast = f"::{self.column.sql_type}"
-        return f"({t.sql}{cast} <> {q.sql}{cast})::integer::double precision"
+    @property
+    def _compared_as_text(self) -> bool:
+        return self.column.type_name in TEXTS + NUMBERS and self.column.type_name not in INTEGERS
 
-    def profile(self, chunks: Iterable[Floats], texts: Iterable[str | None]) -> Profile:
-        counts = Counter(text for text in texts if text is not None)
-        labels = sorted(sorted(counts), key=counts.__getitem__, reverse=True)[:_MOST_LABELS]
-        return {"labels": labels, "counts": [counts[label] for label in labels]}
+    def has(self, x: Operand, helper: str) -> str:
+        present = f"{label(x) if self._compared_as_text else x.sql} IS NOT NULL"
+        return f"({' AND '.join(filter(None, (present, real_label(self, x))))})"
+
+    def distance(self, t: Operand, q: Operand, helper: str) -> str:
+        if self._compared_as_text:
+            differ = op(comparable(self.column, label(t)), "<>", comparable(self.column, label(q)))
+        else:
+            differ = op(f"{t.sql}::{self.column.sql_type}", "<>", f"{q.sql}::{self.column.sql_type}")
+        real = " AND ".join(filter(None, (real_label(self, t), real_label(self, q))))
+        return when(real, f"{differ}::integer::double precision")
+
+    def sampled_text(self, x: Operand) -> str:
+        return when(real_label(self, x), label(x))
+
+    def label_profile(self, hashes: Cells, texts: Iterable[str | None], most: int | None) -> Profile:
+        """The most frequent labels, each in its most frequent spelling."""
+        spellings: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        for key, text in zip(hashes.tolist(), texts, strict=False):
+            if text is not None:
+                spellings[key][text] += 1
+        counts = {max(sorted(seen), key=seen.__getitem__): seen.total() for seen in spellings.values()}
+        labels = sorted(sorted(counts), key=counts.__getitem__, reverse=True)
+        labels = labels[: min(most or _USUAL_LABELS, limits.LABELS)]
+        return {"labels": labels, "counts": [counts[text] for text in labels]}
+
+    def _hash(self, text: str) -> str:
+        return hashed(comparable(self.column, text) if self.own_equality else f"({text}) COLLATE {BYTEWISE}")
 
     def mapped(self, x: Operand) -> str:
-        return _hash(x.text)
+        return self._hash(self.sampled_text(x))
 
     def label_hashes(self, db: Database, profile: Profile) -> list[int]:
-        return list(value(db, f"SELECT ARRAY(SELECT {_hash('l')} FROM unnest($1::text[]) l)", profile["labels"]))
+        return list(value(db, f"SELECT ARRAY(SELECT {self._hash('l')} FROM unnest($1::text[]) l)", profile["labels"]))
 
     def field_type(self, members: int) -> np.dtype[Any]:
         return sent_array(">i8", members)
 
-    def packed(self, values: Sequence[Operand]) -> str:
-        return f"pg_catalog.array_send({array(f'COALESCE({_hash(x.text)}, {self.absent})' for x in values)})"
+    def packed(self, x: Operand) -> str:
+        return f"COALESCE({self.mapped(x)}, {self.absent})"
 
     def values(self, cells: Cells) -> Floats:
         """The labels are numbered."""
         return np.where(cells == self.absent, np.nan, np.unique(cells[:, 0], return_inverse=True)[1][:, None])
 
     def coordinates(self, profile: Profile | None = None) -> int:
-        most = 2 if self.column.type_name == "bool" else _MOST_LABELS
+        most = 2 if self.column.type_name == "bool" else _USUAL_LABELS
         return (most if profile is None else len(profile["labels"])) + 1
 
     def encoder(self, db: Database, members: Sequence[Member]) -> Encoder:
@@ -82,4 +120,5 @@ class Category(Coded):
         return encode
 
     def fills(self, block: Matrix, cells: Cells, profile: Profile) -> list[Any]:
-        return [profile["labels"][best] for best in block[:, :-1].argmax(axis=1)]
+        labels = profile["labels"]
+        return [labels[best] for best in block[:, :-1].argmax(axis=1)] if labels else [None] * len(block)

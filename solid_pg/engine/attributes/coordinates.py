@@ -57,5 +57,6 @@ class Coordinates:
         for place in np.flatnonzero(gaps.any(axis=0)):
             rows, position = np.flatnonzero(gaps[:, place]), positions[place]
             attribute, profile, block = self._members[position]
-            cells = self.packing.cells(records, position)[rows]
-            yield position, rows, attribute.fills(filled[rows, block], cells, profile)
+            if attribute.fillable and profile:
+                cells = self.packing.cells(records, position)[rows]
+                yield position, rows, attribute.fills(filled[rows, block], cells, profile)

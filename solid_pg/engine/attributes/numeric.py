@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from solid_pg.engine.attributes.base import INTEGERS, TIMES, Cells, Coded, Profile
+from solid_pg.engine.attributes.base import INTEGERS, NUMBERS, Cells, Coded, Profile, op, when
 from solid_pg.methods.arrays import Floats
 
 _LARGEST_BIGINT = 2**63 - 1
@@ -39,14 +39,25 @@ class Numeric(Coded):
         }
 
 
+# The cast of money to a number goes by lc_monetary. This is the smallest coin under any, as a constant.
+_ONE = "'1'::pg_catalog.money"
+_HIGH, _LOW = (f"pg_catalog.get_byte(pg_catalog.cash_send({_ONE}), {place})" for place in (6, 7))
+CENT = op(_ONE, "/", op(op(_HIGH, "*", "256"), "+", _LOW))
+
+
 def as_double(x: str, type_name: str) -> str:
-    """SQL for a number or a time as double precision."""
+    """SQL for a quantity as double precision: a time in seconds, and money in hundreds of its smallest coin."""
     if type_name == "numeric":
         below = f"WHEN pg_catalog.abs({x}) OPERATOR(pg_catalog.<)"
         return f"CASE {below} 1e-300 THEN 0 {below} 1e300 THEN {x}::double precision END"
+    if type_name == "money":
+        return op(op(x, "/", CENT), "/", 100)
     if type_name == "timestamptz":
         x = f"pg_catalog.timezone('UTC', {x})"
-    return f"pg_catalog.date_part('epoch', {x})" if type_name in TIMES else f"{x}::double precision"
+    seconds = f"pg_catalog.date_part('epoch', {x})"
+    if type_name == "date":  # A later date than any timestamp would raise an error.
+        return when(op(x, "<", "'294000-01-01'::pg_catalog.date"), seconds)
+    return f"{x}::double precision" if type_name in NUMBERS else seconds
 
 
 def is_finite(x: str, type_name: str) -> str:

@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 from solid_pg.engine.attributes.base import Attribute, Cells, Coded, Operand
 from solid_pg.engine.attributes.category import Category
 from solid_pg.engine.attributes.scalar import Scalar
-from solid_pg.engine.db.quoting import ident
+from solid_pg.engine.db.quoting import array, ident
 from solid_pg.methods.arrays import Floats
 
 Records = NDArray[np.void]
+_POOLED = (Scalar.kind, Category.kind)
 
 
 def operands(attributes: Iterable[Attribute], row: str) -> list[Operand]:
@@ -30,7 +31,7 @@ class Packing:
         self.attributes = attributes
         self.coded = {i: a for i, a in enumerate(attributes) if isinstance(a, Coded)}
         self.customs = [i for i in range(len(attributes)) if i not in self.coded]
-        pools = {kind: [i for i, a in self.coded.items() if a.kind == kind] for kind in (Scalar.kind, Category.kind)}
+        pools = {kind: [i for i, a in self.coded.items() if a.kind == kind] for kind in _POOLED}
         self.fields = {name: members for name, members in pools.items() if members}
         self.fields |= {str(i): [i] for i, a in self.coded.items() if a.kind not in pools}
         self._places = {i: (name, place) for name, members in self.fields.items() for place, i in enumerate(members)}
@@ -39,7 +40,8 @@ class Packing:
 
     def sql(self, values: Sequence[Operand]) -> str:
         """The expression that packs one value of each attribute, safe under any `search_path`."""
-        fields = (self.coded[members[0]].packed([values[i] for i in members]) for members in self.fields.values())
+        cells = {name: [self.coded[i].packed(values[i]) for i in members] for name, members in self.fields.items()}
+        fields = (f"pg_catalog.array_send({array(x)})" if name in _POOLED else x[0] for name, x in cells.items())
         return _concatenate(["pg_catalog.decode('00', 'hex')", *fields])
 
     def row_sql(self, row: str) -> str:
@@ -84,4 +86,5 @@ def _concatenate(parts: list[str]) -> str:
 def layout(attributes: Sequence[Attribute]) -> str:
     """Tells whether a generated function packs rows as a stored network expects them."""
     described = [(a.name, a.kind, a.column.type_name, a.width) for a in attributes]
-    return hashlib.sha256(repr(described).encode()).hexdigest()[:16]
+    maps = [(a.option, a.origin, a.unit, a.levels, a.placeholders, a.own_equality) for a in attributes]
+    return hashlib.sha256(repr((described, maps)).encode()).hexdigest()[:16]

@@ -61,16 +61,16 @@ END""",
         )
 
     def measured(self, chunks: Iterable[Floats], scale: float) -> Self:
-        magnitude = max(np.nanmax(np.abs(values)) for values in chunks)
+        magnitude = max((np.nanmax(np.abs(values)) for values in chunks), default=1.0)
         return replace(self, extreme=bool(self._needs_doubles(magnitude, scale)))
 
     def _needs_doubles(self, magnitude: float, scale: float) -> bool:
         return not 1 / _LARGEST_SINGLE < magnitude < _LARGEST_SINGLE
 
-    def packed(self, values: Sequence[Operand]) -> str:
+    def packed(self, x: Operand) -> str:
         """A value of the wrong length is packed like a NULL, as all NaN."""
         all_nan = f"pg_catalog.decode(pg_catalog.repeat('ff', {self.field_type(1).itemsize}), 'hex')"
-        return f"COALESCE({self._sent(values[0])}, {all_nan})"
+        return f"COALESCE({self._sent(x)}, {all_nan})"
 
     def _sent(self, x: Operand) -> str:
         raise NotImplementedError

@@ -14,13 +14,17 @@ class Column:
     sql_type: str
     """The type under any domains, without a modifier, qualified unless its name is a keyword."""
     type_name: str
-    """The same type's bare name if it is PostgreSQL's or pgvector's, "enum" for enums, otherwise empty."""
+    """The same type's bare name if it is PostgreSQL's, pgvector's or citext; "enum" or "_enum"; otherwise empty."""
     modifier: int
     role: str | None
     """Why the schema marks the column as no feature."""
     virtual: bool
     vector_schema: str
     """Where pgvector is."""
+    trigram_schema: str | None = None
+    """Where pg_trgm is."""
+    collation: str | None = None
+    """Its collation, if that takes different texts as equal."""
 
     @property
     def type_label(self) -> str:
@@ -102,13 +106,17 @@ WITH RECURSIVE typed AS (
     SELECT attnum, typbasetype, typtypmod FROM typed JOIN pg_type ON oid = type WHERE typtype = 'd'
 )
 SELECT a.attname::text AS name, modifier, a.attgenerated = 'v' AS virtual,
+       (SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'pg_trgm') AS trigram_schema,
+       (SELECT oid::regcollation::text FROM pg_collation
+        WHERE oid = a.attcollation AND NOT collisdeterministic) AS collation,
        CASE WHEN t.typnamespace = 'pg_catalog'::regnamespace AND t.typname !~ 'numeric$'
                  AND format_type(t.oid, -1) IN (t.typname::text, substr(t.typname, 2) || '[]')
             THEN 'pg_catalog.' ELSE '' END || format_type(t.oid, -1) AS sql_type,
        CASE WHEN t.typtype = 'e' THEN 'enum'
+            WHEN (SELECT typtype = 'e' FROM pg_type WHERE oid = t.typelem AND typarray = t.oid) THEN '_enum'
             WHEN t.typnamespace = 'pg_catalog'::regnamespace OR EXISTS (
-                SELECT FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid AND e.extname = 'vector'
-                WHERE d.classid = 'pg_type'::regclass AND d.objid = t.oid AND d.deptype = 'e'
+                SELECT FROM pg_depend d JOIN pg_extension e ON e.oid = d.refobjid AND extname IN ('vector', 'citext')
+                WHERE d.classid = 'pg_type'::regclass AND d.objid IN (t.oid, t.typelem) AND d.deptype = 'e'
             ) THEN t.typname::text
             ELSE '' END AS type_name,
        CASE WHEN EXISTS (SELECT FROM pg_constraint

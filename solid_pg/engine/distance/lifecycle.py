@@ -32,7 +32,8 @@ def options(relation: Relation, part: Part[ModelSettings]) -> dict[str, Any]:
     attributes, settings = part.attributes(relation), part.settings
     return {
         "columns": part.columns,
-        "metrics": {attribute.name: attribute.metric for attribute in attributes},
+        "metrics": {a.name: a.option for a in attributes if not a.guessed},
+        "missing": {a.name: a.missing for a in attributes if a.missing is not None},
         "weights": {attribute.name: attribute.weight for attribute in attributes},
         "method": settings.method,
         "cordis": settings.cordis,
@@ -40,6 +41,7 @@ def options(relation: Relation, part: Part[ModelSettings]) -> dict[str, Any]:
         "threshold": settings.threshold,
         "sample_rows": settings.sample_rows,
         "seed": settings.seed,
+        "search_path": settings.search_path,
     }
 
 

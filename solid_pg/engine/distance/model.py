@@ -1,6 +1,8 @@
 """Fitting a similarity model: scales, CorDiS correlations and compatibility factors."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -8,7 +10,6 @@ import numpy as np
 
 from solid_pg.engine import limits
 from solid_pg.engine.attributes.base import Attribute
-from solid_pg.engine.attributes.custom import Custom
 from solid_pg.engine.attributes.sampling import Sample, Sampler
 from solid_pg.engine.attributes.selection import Selection
 from solid_pg.engine.db.database import Database
@@ -44,6 +45,8 @@ class Model:
     @cached_property
     def estimator(self) -> Estimator:
         factors = default_factors(self.correlations, self.settings.threshold)
+        # An attribute on which nearly all rows agree says little of the others.
+        factors *= np.array([[attribute.mean] for attribute in self.attributes])
         return Estimator(factors, np.array([attribute.typical for attribute in self.attributes]))
 
 
@@ -66,8 +69,10 @@ def fit(
     threshold: float | str | None = None,
     sample_rows: int | None = None,
     seed: int | None = None,
+    missing: object = None,
+    search_path: str | None = None,
 ) -> Model:
-    """Fit on a sample, with the caller's rights. Stores nothing."""
+    """Fit on a sample, with the caller's rights. Stores nothing. `search_path` replaces the caller's."""
     method = limits.choice("method", method, "default", METHODS)
     paper = method == "paper"
     cordis = limits.choice("cordis", cordis, "means" if paper else "pairs", ("pairs", "means"))
@@ -76,26 +81,20 @@ def fit(
     sample_rows = limits.whole("sample_rows", sample_rows, 1_000, 2, limits.FIT_ROWS)
     seed = limits.whole("seed", seed, 0, 0, limits.SEED)
     if not 0 <= threshold <= 1:
-        raise SolidError(f"threshold is {threshold}, but must be from 0 to 1", "It is the least correlation to use.")
-    selection = Selection(db, relation, columns, _by_column("metrics", metrics), _by_column("weights", weights))
-    sampler = Sampler(db, relation, seed)
-    selection.measure_widths(sampler)
-    affordable = _MOST_CELLS // sum(attribute.width for attribute in selection.attributes)
-    sample = sampler.sample(selection.attributes, min(sample_rows, affordable), labels=False)
-    kept = selection.screen(sample)
-    present = np.column_stack([sample.present(position) for position in kept])
-    survey = cordis_method.survey(
-        matrices(db, sample, kept),
-        present,
-        fair_rows=sample.fair_rows,
-        form=cordis,
-        correlation=correlation,
-        seed=seed,
-    )
-    scales = survey.diameters if paper else survey.scales
-    attributes = [sample.measured(position, scale) for position, scale in zip(kept, scales, strict=True)]
-    if not paper:
-        attributes = [replace(a, typical=float(share)) for a, share in zip(attributes, survey.typical, strict=True)]
+        raise SolidError(
+            f"threshold is {json.dumps(threshold)}, but must be from 0 to 1", "It is the least correlation to use."
+        )
+    given = _by_column("metrics", metrics), _by_column("weights", weights), _by_column("missing", missing)
+    with _calling_from(db, search_path):
+        selection = Selection(db, relation, columns, *given)
+        sampler = Sampler(db, relation, seed)
+        selection.measure_widths(sampler)
+        affordable = _MOST_CELLS // sum(attribute.width for attribute in selection.attributes)
+        sample = sampler.sample(selection.attributes, min(sample_rows, affordable), labels=False)
+        kept = selection.screen(sample)
+        attributes, correlations = _surveyed(db, sample, kept, paper, cordis, correlation, seed)
+        custom = any(position in sample.packing.customs for position in kept)
+        search_path = db.caller_path if custom else None
     db.notice(selection.report())
     settings = ModelSettings(
         method=method,
@@ -106,18 +105,52 @@ def fit(
         seed=seed,
         rows_used=len(sample.records),
         table_rows=sample.table_rows,
-        correlations=survey.correlations.tolist(),
+        correlations=correlations.tolist(),
         factors=[],
+        search_path=search_path,
     )
     return Model(attributes, settings)
 
 
-def matrices(db: Database, sample: Sample, positions: Sequence[int], custom_rows: int = 250) -> Iterator[Floats]:
+@contextmanager
+def _calling_from(db: Database, search_path: str | None) -> Iterator[None]:
+    former = db.caller_path
+    db.caller_path = former if search_path is None else search_path
+    try:
+        yield
+    finally:
+        db.caller_path = former
+
+
+def _surveyed(
+    db: Database, sample: Sample, kept: Sequence[int], paper: bool, cordis: str, correlation: str, seed: int
+) -> tuple[list[Attribute], Floats]:
+    """The attributes with their scales, and their correlations. Without rows, they are 1 and 0."""
+    if not len(sample.records):
+        return [sample.measured(position, 1.0) for position in kept], np.eye(len(kept))
+    survey = cordis_method.survey(
+        matrices(db, sample, kept),
+        np.column_stack([sample.present(position) for position in kept]),
+        fair_rows=sample.fair_rows,
+        form=cordis,
+        correlation=correlation,
+        seed=seed,
+    )
+    if paper:
+        return list(map(sample.measured, kept, survey.diameters)), survey.correlations
+    return [
+        replace(sample.measured(position, scale), mean=float(mean), typical=float(typical))
+        for position, scale, mean, typical in zip(kept, survey.scales, survey.means, survey.typical, strict=True)
+    ], survey.correlations
+
+
+def matrices(db: Database, sample: Sample, positions: Sequence[int]) -> Iterator[Floats]:
     """The unscaled distances between all sampled rows, one attribute at a time."""
     for position in positions:
         attribute = sample.packing.attributes[position]
         db.tick(f"measuring {attribute.name}")
-        if isinstance(attribute, Custom):
-            yield attribute.distance_matrix(db, sample.texts[position], custom_rows)
+        if attribute.measured_as_text:
+            yield attribute.distance_matrix(db, sample.texts[position])
         else:
-            yield cordis_method.distance_matrix(sample.packing.values(sample.records, position), attribute.metric)
+            values = sample.packing.values(sample.records, position)
+            yield cordis_method.distance_matrix(values, sample.packing.coded[position].space_metric)

@@ -18,3 +18,5 @@ class ModelSettings(Settings):
     correlations: list[list[float]]
     factors: list[list[float]]
     """(attribute, missing attribute, factor), for the view solid.factors."""
+    search_path: str | None = None
+    """The one that a custom metric was fitted under."""

@@ -1,6 +1,6 @@
 """CorDiS: the correlation of distance spaces (Rodrigues, Cazzolato, Traina and Traina, Algorithm 1)."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,11 @@ _PAIR_CELLS = 2_000_000
 _MOST_PAIRS = 100_000
 _EXTRA_PAIRS = 2_000
 _FEWEST_OBSERVATIONS = 3
+# A normal or an exponential sample has no pair this many times as far apart as its usual rows.
+_FAR = 8
+_USUAL_ROWS = 0.95
+# With fewer than 20 rows, a single outlier is among the usual ones.
+_FEWEST_PAIRS = 400
 
 
 def distance_matrix(values: Floats, metric: str) -> Floats:
@@ -55,11 +60,36 @@ def _manhattan(values: Floats, present: Mask) -> Floats:
     return np.maximum(squareform(pdist(filled, "cityblock")) - surplus - surplus.T, 0)  # type: ignore[no-any-return]
 
 
+def jaccard_matrix(sets: Sequence[NDArray[np.int64]]) -> Floats:
+    """All Jaccard distances between sets of distinct numbers: (rows, rows), NaN where a set is empty."""
+    from scipy.sparse import csr_array
+
+    sizes = np.array([len(members) for members in sets])
+    members, places = np.unique(np.concatenate(sets), return_inverse=True)
+    incidence = csr_array((np.ones(len(places)), places, np.r_[0, sizes.cumsum()]), (len(sets), len(members)))
+    shared = (incidence @ incidence.T).toarray()
+    known = np.where(sizes > 0, sizes, np.nan)
+    return np.asarray(1 - shared / (known[:, None] + known - shared))
+
+
 def mean_distance(values: Floats, metric: str) -> float:
-    """The scale alone, from a few hundred of the rows, or more of a scalar's."""
-    matrix = distance_matrix(values[: 1_000 if values.shape[1] == 1 else 400], metric)
+    """The scale alone, from a few hundred of the rows, or more of a scalar's. NaN if there are no two."""
+    if len(values) < 2:
+        return np.nan
+    some = values[: 1_000 if values.shape[1] == 1 else 400]
+    matrix = distance_matrix(some, metric)
     np.fill_diagonal(matrix, np.nan)
-    return float(_mean(matrix))
+    mean = float(_mean(matrix))
+    if mean == 0:  # Any other value is rare.
+        matrix = distance_matrix(np.unique(values, axis=0)[: len(some)], metric)
+    return _scale(mean, matrix)
+
+
+def _scale(mean: float, matrix: Floats) -> float:
+    """The mean distance, but at least half the mean of those above 0, so that a rare flag counts for 2 at most."""
+    # The Gram form leaves rounding noise between equal vectors.
+    differ = matrix > 1e-7 * mean
+    return float(np.fmax(mean, matrix.sum(where=differ) / differ.sum() / 2)) if differ.any() else mean
 
 
 @dataclass(frozen=True)
@@ -67,6 +97,8 @@ class Survey:
     """What a sample says of each attribute. Scale and diameter are NaN where no two rows have the attribute."""
 
     scales: Floats
+    means: Floats
+    """The mean distance, as a share of the scale."""
     typical: Floats
     """The mean distance without outliers, as a share of the scale."""
     diameters: Floats
@@ -90,7 +122,7 @@ def survey(
     rows = len(present)
     fair = rows if fair_rows is None else fair_rows
     first, second = _pairs(present, np.random.default_rng(seed))
-    scales, typical, diameters, observations = [], [], [], []
+    scales, shares, typical, diameters, observations = [], [], [], [], []
     for matrix, has in zip(matrices, present.T, strict=True):
         np.fill_diagonal(matrix, 0)
         means = np.where(has, _mean(matrix, axis=1), np.nan) if form == "means" else None
@@ -99,17 +131,20 @@ def survey(
         far = _outlying(distances)
         usual = np.where(far, np.nan, distances)
         observations.append(usual if means is None else means)
-        typical.append(max(float(_mean(usual) / _mean(distances)), LEAST_TYPICAL) if far.any() else 1.0)
-        scales.append(_mean(matrix[:fair, :fair] if has[:fair].sum() >= has[fair:].sum() else matrix))
+        mean = float(_mean(matrix[:fair, :fair] if has[:fair].sum() >= has[fair:].sum() else matrix))
+        scales.append(_scale(mean, matrix))
+        shares.append(max(mean / scales[-1], 1 / rows) if scales[-1] > 0 else 1.0)
+        typical.append(max(shares[-1] * (_mean(usual) / _mean(distances) if far.any() else 1), LEAST_TYPICAL))
         diameters.append(np.fmax.reduce(matrix, axis=None))
     correlations = correlate(np.column_stack(observations), correlation)
-    return Survey(np.array(scales), np.array(typical), np.array(diameters), correlations)
+    return Survey(np.array(scales), np.array(shares), np.array(typical), np.array(diameters), correlations)
 
 
 def _outlying(distances: Floats) -> Mask:
-    """Marks the distances that are far beyond those between the usual 95% of rows."""
+    """Marks the distances that are far beyond those between usual rows."""
     known = distances[~np.isnan(distances)]
-    return distances > 8 * ((np.quantile(known, 0.95**2) or np.inf) if len(known) >= 400 else np.inf)
+    usual = float(np.quantile(known, _USUAL_ROWS**2)) if len(known) >= _FEWEST_PAIRS else 0.0
+    return distances > _FAR * (usual or np.inf)
 
 
 def _mean(matrix: Floats, axis: int | None = None) -> Floats:

@@ -27,7 +27,8 @@ def test_choice_of_columns(db):
     )
     assert notices == [
         "items: using paid (l2); colour (category); skipped id (key); shop_id, code (identifier); made (timestamp); "
-        "extra (no metric for its type); about (free text); version (constant); unused (all NULL)"
+        "extra (no metric for its type); about (free text); version (constant); unused (all NULL); "
+        """to use more, try metrics => '{"about": "trigram"}'"""
     ]
 
 
@@ -61,9 +62,9 @@ def test_types(db, column_type, metric, first, second, distance):
             CALL solid_fit('items', metrics => '{{"x": "{metric}"}}')"""
     )
     assert one(db, "SELECT scale FROM solid.attributes") == pytest.approx(distance)
-    forms = "solid_dist(t, q), solid_dist(t, to_jsonb(q)), solid_dist(t, '{}'), solid_dist(t, t)"
+    forms = "solid_dist(t, q), solid_dist(t, to_jsonb(q)), solid_dist(t, t)"
     found = db.execute(f"SELECT {forms} FROM items t, items q WHERE t.id = 1 AND q.id = 2").fetchone()
-    assert found == pytest.approx((1, 1, 1, 0))
+    assert found == pytest.approx((1, 1, 0))
 
 
 @pytest.mark.parametrize(
@@ -134,9 +135,7 @@ def test_sampling_a_large_sorted_table(db):
 
 
 def test_a_refit_replaces_the_model_whole_or_not_at_all(db):
-    db.execute(
-        f"{ITEMS}; CALL solid_fit('items'); CREATE VIEW near AS SELECT solid_dist(t, '{{\"price\": 3}}') FROM items t"
-    )
+    db.execute(f"{ITEMS}; CALL solid_fit('items'); CREATE VIEW near AS SELECT solid_dist(t, q) FROM items t, items q")
     before = one(db, "SELECT sum(solid_dist) FROM near")
     with db.transaction(force_rollback=True):
         db.execute("CALL solid_fit('items', columns => '{price}')")

@@ -1,0 +1,106 @@
+"""`cyclic`: hours, months and bearings, as points on a circle whose circumference is the period."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from solid_pg.engine import limits
+from solid_pg.engine.attributes.base import NUMBERS, TIMES, Cells, Operand, Profile, op, when
+from solid_pg.engine.attributes.projected import Projected
+from solid_pg.engine.attributes.quantities import Quantity, number, profile_of, written
+from solid_pg.engine.db.database import Database
+from solid_pg.engine.db.quoting import array
+from solid_pg.errors import SolidError
+from solid_pg.methods.arrays import Floats
+from solid_pg.methods.space import Matrix
+
+_DAY = 86_400.0
+
+
+def flushed(x: str) -> str:
+    """SQL that makes a tiny number 0, because PostgreSQL raises an error when a product underflows."""
+    return op(op(x, "+", 1e-40), "-", 1e-40)
+
+
+class Cyclic(Quantity, Projected):
+    kind = "cyclic"
+    types = ("time", *NUMBERS, *TIMES, "interval")
+    metrics = ("cyclic",)
+    geometry = "vector"
+
+    @property
+    def declared_width(self) -> int:
+        return 2
+
+    @property
+    def period(self) -> float:
+        return _DAY if self.parameter is None else float(self.parameter)
+
+    def configured(self, db: Database) -> Self:
+        low, high = limits.PERIODS
+        by_default = self.parameter is None and self.column.type_name == "time"
+        if not by_default and not (type(self.parameter) in (int, float) and low <= self.parameter <= high):
+            raise SolidError(
+                f'the period of "{self.name}" must be a number from {low:g} to {high:g}',
+                f'Write it as in {{"{self.name}": {{"cyclic": 360}}}}; in seconds for a time.',
+            )
+        return self
+
+    def inspected(self, numbers: Floats) -> Self:
+        """Fills follow the column's habit: from -180, from 0, or from 1 as months do."""
+        if not len(numbers) or self.column.type_name == "time":
+            return self
+        from_one = numbers.min() >= 1 and numbers.max() == self.period
+        return replace(self, origin=-self.period / 2 if numbers.min() < 0 else float(from_one))
+
+    def _real(self, x: Operand) -> str | None:
+        """The sine of infinity is an error."""
+        bounded = x.type_name not in ("time", "int2", "int4", "int8")
+        return op(f"pg_catalog.abs({number(self, x)})", "<", 1e200) if bounded else None
+
+    def _degrees(self, value: str, turn: float) -> str:
+        """In degrees, whole turns are exact."""
+        tiny = self.column.type_name in NUMBERS
+        return op(op(flushed(value) if tiny else value, "*", turn), "/", self.period)
+
+    def has(self, x: Operand, helper: str) -> str:
+        return f"({' AND '.join(filter(None, (f'{number(self, x)} IS NOT NULL', self._real(x))))})"
+
+    def distance(self, t: Operand, q: Operand, helper: str) -> str:
+        """The chord."""
+        half = self._degrees(op(number(self, t), "-", number(self, q)), 180)
+        chord = op(f"pg_catalog.abs(pg_catalog.sind{half})", "*", self.period / math.pi)
+        return when(" AND ".join(filter(None, (self._real(t), self._real(q)))), chord)
+
+    def mapped(self, x: Operand) -> str:
+        angle = self._degrees(number(self, x), 360)
+        point = array(op(f"pg_catalog.{name}{angle}", "*", self.period / math.tau) for name in ("cosd", "sind"))
+        return when(self.has(x, ""), point)
+
+    def _wrapped(self, numbers: Floats, digits: int) -> Floats:
+        """Rounded first, so that the end of the cycle becomes its start."""
+        return np.round((np.round(numbers, digits) - self.origin) % self.period + self.origin, digits) + 0.0
+
+    def _numbers(self, points: Floats, digits: int) -> Floats:
+        numbers = np.arctan2(points[:, 1], points[:, 0]) * self.period / math.tau
+        return self._wrapped(numbers, digits - math.ceil(math.log10(self.period)))
+
+    def profile(self, chunks: Iterable[Floats], texts: Iterable[str | None]) -> Profile:
+        return profile_of(self._numbers(self._stacked(chunks), 12))
+
+    @property
+    def fillable(self) -> bool:
+        """A place in the cycle does not say which day it is."""
+        return self.column.type_name not in TIMES
+
+    def fills(self, block: Matrix, cells: Cells, profile: Profile) -> list[Any]:
+        numbers = self._numbers(self._unplaced(block, profile), 6)
+        if "values" in profile:
+            values = np.array(profile["values"], float)
+            numbers = values[np.cos((numbers[:, None] - values) * math.tau / self.period).argmax(axis=1)]
+        elif profile["whole"]:
+            numbers = self._wrapped(numbers, 0)
+        return written(numbers, self.column.type_name, profile["whole"])
