@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from solid_pg.engine import limits
-from solid_pg.engine.attributes.base import NUMBERS, TIMES, Cells, Operand, Profile, op, when
+from solid_pg.engine.attributes.base import FLOOR, INTEGERS, NUMBERS, TIMES, Cells, Operand, Profile, op, when
 from solid_pg.engine.attributes.projected import Projected
 from solid_pg.engine.attributes.quantities import Quantity, number, profile_of, written
 from solid_pg.engine.db.database import Database
@@ -18,11 +18,6 @@ from solid_pg.methods.arrays import Floats
 from solid_pg.methods.space import Matrix
 
 _DAY = 86_400.0
-
-
-def flushed(x: str) -> str:
-    """SQL that makes a tiny number 0, because PostgreSQL raises an error when a product underflows."""
-    return op(op(x, "+", 1e-40), "-", 1e-40)
 
 
 class Cyclic(Quantity, Projected):
@@ -56,24 +51,28 @@ class Cyclic(Quantity, Projected):
         from_one = numbers.min() >= 1 and numbers.max() == self.period
         return replace(self, origin=-self.period / 2 if numbers.min() < 0 else float(from_one))
 
-    def _real(self, x: Operand) -> str | None:
+    def _finite(self, value: str) -> str | None:
         """The sine of infinity is an error."""
-        bounded = x.type_name not in ("time", "int2", "int4", "int8")
-        return op(f"pg_catalog.abs({number(self, x)})", "<", 1e200) if bounded else None
+        always = self.column.type_name in ("time", *INTEGERS)
+        return None if always else op(f"pg_catalog.abs({value})", "<", 1e200)
 
     def _degrees(self, value: str, turn: float) -> str:
         """In degrees, whole turns are exact."""
-        tiny = self.column.type_name in NUMBERS
-        return op(op(flushed(value) if tiny else value, "*", turn), "/", self.period)
+        if self.column.type_name in ("float8", "numeric"):
+            value = op(value, "+", FLOOR / 2)
+        if turn / self.period * self.period == turn:
+            return op(value, "*", turn / self.period)
+        return op(op(value, "*", turn), "/", self.period)
 
     def has(self, x: Operand, helper: str) -> str:
-        return f"({' AND '.join(filter(None, (f'{number(self, x)} IS NOT NULL', self._real(x))))})"
+        value = number(self, x)
+        return f"({' AND '.join(filter(None, (f'{value} IS NOT NULL', self._finite(value))))})"
 
     def distance(self, t: Operand, q: Operand, helper: str) -> str:
         """The chord."""
-        half = self._degrees(op(number(self, t), "-", number(self, q)), 180)
-        chord = op(f"pg_catalog.abs(pg_catalog.sind{half})", "*", self.period / math.pi)
-        return when(" AND ".join(filter(None, (self._real(t), self._real(q)))), chord)
+        difference = op(number(self, t), "-", number(self, q))
+        chord = op(f"pg_catalog.abs(pg_catalog.sind{self._degrees(difference, 180)})", "*", self.period / math.pi)
+        return when(self._finite(difference), chord)
 
     def mapped(self, x: Operand) -> str:
         angle = self._degrees(number(self, x), 360)

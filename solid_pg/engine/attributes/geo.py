@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from solid_pg.engine.attributes.base import Cells, Operand, Profile, op, when
-from solid_pg.engine.attributes.cyclic import flushed
 from solid_pg.engine.attributes.projected import Projected
 from solid_pg.engine.db.quoting import array
 from solid_pg.methods.arrays import Floats
@@ -22,7 +21,8 @@ _DECIMALS = 6
 
 
 def _radians(degrees: str, factor: float = 1.0) -> str:
-    return op(flushed(degrees), "*", factor * _RADIAN)
+    """A tiny angle becomes 0, because PostgreSQL raises an error when a product underflows."""
+    return op(op(op(degrees, "+", 1e-40), "-", 1e-40), "*", factor * _RADIAN)
 
 
 def _on_earth(x: Operand) -> str:

@@ -17,8 +17,6 @@ _SKEWED = 1.0
 _HEAVY_TAILED = 10.0
 # A rating or a small count has fewer values, and its steps are equal.
 _FEWEST_VALUES = 13
-# Below this many rows, one in twenty normal samples would look skewed.
-_FEWEST_ROWS = 30
 # The skewness up to which a sample is called symmetric.
 _SYMMETRIC = 0.5
 # Units to try, as quantiles of the distance from the origin. The smaller, the nearer to a true logarithm.
@@ -36,9 +34,10 @@ def _moment(numbers: Floats, order: int) -> float:
 
 def long_tailed(numbers: Floats) -> bool:
     """Whether a few large values would set the scale, and leave the others all alike."""
-    if len(numbers) < _FEWEST_ROWS or len(np.unique(numbers)) < _FEWEST_VALUES:
+    if len(np.unique(numbers)) < _FEWEST_VALUES:
         return False
-    return abs(_moment(numbers, 3)) > _SKEWED or _moment(numbers, 4) > _HEAVY_TAILED
+    by_chance = 3 * np.sqrt(6 / len(numbers))  # Three standard errors of a normal sample's skewness.
+    return bool(abs(_moment(numbers, 3)) > max(_SKEWED, by_chance) or _moment(numbers, 4) > _HEAVY_TAILED)
 
 
 def _origin_and_unit(numbers: Floats) -> tuple[float, float]:
@@ -72,7 +71,8 @@ class Logarithm(Scalar):
         value, origin, bounded = number(self, x), self.origin, None
         if x.type_name in ("float8", "numeric"):
             # PostgreSQL raises an error if the product overflows or underflows.
-            origin, bounded = origin or 1e-100, op(f"pg_catalog.abs({value})", "<", 1e200)
+            origin = origin or 1e-100
+            bounded = op(f"pg_catalog.abs({value})", "<", 1e200) if self.unit < 2 else None
         return when(bounded, f"pg_catalog.asinh{op(op(value, '-', origin) if origin else value, '*', 2 / self.unit)}")
 
     def unmapped(self, mapped: Floats) -> Floats:
