@@ -24,8 +24,9 @@ def label(x: Operand) -> str:
 def comparable(column: Column, text: str) -> str:
     """A label's text, such that its equality and its hash are the column's."""
     if column.type_name.endswith("citext"):
-        return f'(pg_catalog.lower(({text}) COLLATE pg_catalog."default") COLLATE {BYTEWISE})'
-    return f"(({text}) COLLATE {column.collation or BYTEWISE})"
+        return f'pg_catalog.lower(({text}) COLLATE pg_catalog."default")'
+    # A COLLATE clause keeps postgres_fdw from sending an expression to a shard.
+    return f"(({text}) COLLATE {column.collation})" if column.collation else f"({text})"
 
 
 def comparables(column: Column, texts: Sequence[str]) -> str:

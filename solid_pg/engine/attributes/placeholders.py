@@ -93,9 +93,8 @@ def real_number(number: str, placeholders: Sequence[float]) -> str | None:
 
 def not_blank(text: str) -> str:
     """Most texts start above the space, and pass without being trimmed."""
-    text = f'({text} COLLATE pg_catalog."C")'
-    trimmed = f"pg_catalog.btrim({text}, E' \\t\\n\\r')"
-    return f"({op(text, '>=', literal('!'))} OR {op(trimmed, '<>', literal(''))})"
+    trimmed = f"pg_catalog.octet_length(pg_catalog.btrim({text}, E' \\t\\n\\r'))"
+    return f"({op(f'pg_catalog.ascii({text})', '>', '32')} OR {op(trimmed, '>', '0')})"
 
 
 def shown(attribute: Attribute, placeholder: str | float) -> str:

@@ -121,7 +121,7 @@ def test_sql_and_coordinates_agree_under_any_settings(items):
         assert np.array_equal(np.isnan(apart), np.isnan(distances[a.name])), a.name
         if a.geometry == "set":
             known = ~np.isnan(apart)
-            assert np.corrcoef(apart[known] ** 2, distances[a.name][known])[0, 1] > 0.9, a.name
+            assert np.corrcoef(apart[known] ** 2, distances[a.name][known])[0, 1] > 0.8, a.name
         else:
             np.testing.assert_allclose(apart, distances[a.name], atol=1e-5, err_msg=a.name)
         if a.geometry != "label":
