@@ -13,12 +13,14 @@ from solid_pg.methods.arrays import Floats
 _IDENTIFIER = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^(pk|rowid|row_?(names?|number))$)|[a-z](Id|ID)$")
 # These apply to a name in lower case, with underscores between its words.
 # "customerid" is one, but not "paid", "acid" or "bid".
-_SERIAL = re.compile(r"(?<![aou])(?<!ac)(?<!_b)(?<!^b)id$|(^|_)(no|nr|num|number|index|idx|order|seq|row|unnamed_0)$")
+_SERIAL = re.compile(
+    r"(?<![aou])(?<!ac)(?<!_b)(?<!^b)id$|(^|_)(no|nr|num|number|idx|order|seq|serial|row|rownum)$"
+    r"|^(index|obs|record|case|column_?[01]|unnamed_*\d*|_+1?)$"
+)
 _CODE = re.compile(r"(?<!_of_)code$|(^|_)(zip\d?|plz|postal|fips|naics|cd|type|category)$")
 _COORDINATE = re.compile(r"(^|_)(lat|latitude|lon|lng|longitude|year)(_|$)")
-# Fewer rows than this can be numbered in sequence by chance.
-_FEWEST_NUMBERED = 20
-_YEARS = (1000, 2200)
+# A few counts can all differ by chance.
+_FEWEST_NUMBERED = 10
 
 
 def _words(column: Column) -> str:
@@ -36,14 +38,10 @@ def no_feature(column: Column) -> str | None:
     return None if kinds.metrics_for(column) else "no metric for its type"
 
 
-def numbers_rows(column: Column, numbers: Floats, table_rows: int) -> bool:
-    """Whether sampled integers, all different, count the rows: by their name, or by leaving few gaps."""
-    if column.type_name not in INTEGERS or len(numbers) < _FEWEST_NUMBERED or len(np.unique(numbers)) < len(numbers):
-        return False
-    low, high = numbers.min(), numbers.max()
-    # The size of a large table is an estimate.
-    dense = 0.8 < (high - low + 1) / table_rows < 1.25 and not _YEARS[0] < low < high < _YEARS[1]
-    return bool(dense or _SERIAL.search(_words(column)))
+def numbers_rows(column: Column, numbers: Floats) -> bool:
+    """Whether a column is named as row numbers are, and its sampled integers all differ."""
+    named = column.type_name in INTEGERS and _SERIAL.search(_words(column))
+    return bool(named) and len(np.unique(numbers)) == len(numbers) >= _FEWEST_NUMBERED
 
 
 def metric(column: Column, numbers: Floats | None = None) -> str | None:

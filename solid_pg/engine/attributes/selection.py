@@ -110,7 +110,7 @@ class Selection:
         looks = look(sampler, [a for a in self.attributes if a.name not in self._settled])
         self._keep(
             [
-                self._inspect(i, looks[a.name], sampler.table_rows) if a.name in looks else None
+                self._inspect(i, looks[a.name]) if a.name in looks else None
                 for i, a in enumerate(self.attributes)
             ]
         )
@@ -129,7 +129,7 @@ class Selection:
             raise SolidError(f"{subject} has no value to show its length", "Add a row, or use vector(n).", BAD_DATA)
         return "uneven length" if widths else "all NULL"
 
-    def _inspect(self, position: int, seen: Look, table_rows: int) -> str | None:
+    def _inspect(self, position: int, seen: Look) -> str | None:
         """Returns why the attribute is skipped, if it is."""
         attribute = self.attributes[position]
         column, named = attribute.column, attribute.name in self._named
@@ -139,7 +139,7 @@ class Selection:
             subject = f'most values of column "{column.name}" of {self._relation.label}'
             raise SolidError(f"{subject} are not valid for {attribute.metric}", attribute.expects, BAD_DATA)
         if seen.numbers is not None:
-            if not named and guesses.numbers_rows(column, seen.numbers, table_rows):
+            if not named and guesses.numbers_rows(column, seen.numbers):
                 return "row number"
             if isinstance(attribute, Quantity):
                 self.attributes[position] = attribute = self._adapted(attribute, seen.numbers)

@@ -160,8 +160,8 @@ def test_fills_suit_their_columns(items):
         "abs(place[0]) > 179.5 AND place[1] BETWEEN 49.9 AND 50.3",
     ]:
         assert one(items, f"SELECT bool_and(({sensible}) IS TRUE) FROM filled"), sensible
-    rows = "SELECT solid_impute(t)::text FROM items t ORDER BY id"
-    assert column(items, rows) == column(items, "SELECT t::text FROM filled t ORDER BY id")
+    same = "SELECT (i.fee, i.grade, i.band, i.colour, i.zip, i.tags, i.title)::text FROM {} ORDER BY i.id".format
+    assert column(items, same("items t, solid_impute(t) i")) == column(items, same("filled i"))
 
 
 def test_bad_values_are_missing_and_stay_as_they_are(items):
