@@ -105,6 +105,7 @@ class Server:
             shutil.rmtree(draft, ignore_errors=True)
             _make_private(draft)
             options = ["--auth-local=trust", "--auth-host=reject", "--encoding=UTF8", "--locale=C"]
+            options.append(f"--lc-ctype={_unicode_locale()}")
             if self.version >= 17:
                 options += ["--locale-provider=builtin", "--builtin-locale=C.UTF-8"]
             if self.settings.get("fsync") == "off":
@@ -154,6 +155,12 @@ class Server:
         """Stop the server if it is running. `mode` is one of pg_ctl's shutdown modes."""
         if self.pid() is not None:
             self.run("pg_ctl", "stop", "-D", self.data, "-m", mode)
+
+
+def _unicode_locale() -> str:
+    """A locale of this system that knows every alphabet. Under C, pg_trgm sees no letters outside ASCII."""
+    known = system.run(["locale", "-a"]).stdout.replace("utf8", "UTF-8").split()
+    return next((name for name in ("C.UTF-8", "en_US.UTF-8") if name in known), "C")
 
 
 def _make_private(directory: Path) -> None:

@@ -30,6 +30,12 @@ def test_the_server_is_the_chosen_version_and_runs_its_own_copy_of_the_package(s
     assert shared.startswith(str(server.directory))
 
 
+@pytest.mark.core
+def test_trigrams_are_found_in_any_alphabet(bare_db):
+    bare_db.execute("CREATE EXTENSION pg_trgm")
+    assert bare_db.execute("SELECT similarity('Пётр', 'пётр'), cardinality(show_trgm('Пётр'))").fetchone() == (1, 5)
+
+
 def test_only_the_owner_can_reach_the_server(server, bare_db):
     assert bare_db.execute("SHOW listen_addresses").fetchone() == ("",)
     for directory in (server.socket_directory, server.data):
