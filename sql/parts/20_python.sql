@@ -46,7 +46,7 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE
 RETURN solid._checked(solid._python(job, arguments, current_setting('search_path')));
 COMMENT ON FUNCTION solid._call IS 'Runs a job, and raises its error.';
 
--- These three take no arguments and run only what Python has set aside for them after checking the user's rights.
+-- These two take no arguments and run only what Python has set aside for them after checking the user's rights.
 CREATE FUNCTION solid._elevated() RETURNS void
 LANGUAGE plpython3u VOLATILE PARALLEL UNSAFE SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 from solid_pg import plpython
@@ -60,30 +60,6 @@ from solid_pg import plpython
 plpython.run_pending()
 $$;
 COMMENT ON FUNCTION solid._elevated_read IS 'Reads the catalog.';
-
-CREATE FUNCTION solid._afresh() RETURNS void
-LANGUAGE plpython3u VOLATILE PARALLEL UNSAFE AS $$
-from solid_pg import plpython
-plpython.run_pending()
-$$;
-COMMENT ON FUNCTION solid._afresh IS 'Repeats a search with a new snapshot.';
-
-CREATE FUNCTION solid._encode(relation oid, prefix text, packed bytea) RETURNS text
-LANGUAGE plpython3u STABLE PARALLEL UNSAFE AS $$
-from solid_pg import plpython
-return plpython.encode(plpy, relation, prefix, packed)
-$$;
-COMMENT ON FUNCTION solid._encode IS 'The code of a packed row, for the triggers.';
-
-CREATE FUNCTION solid._search(
-    relation oid, layout text, packed bytea, texts text[], k integer, radius double precision, filter text,
-    params text[], weights double precision[], exact boolean, candidates integer
-) RETURNS json
-LANGUAGE plpython3u STABLE PARALLEL UNSAFE AS $$
-from solid_pg import plpython
-return plpython.search(plpy, *args)
-$$;
-COMMENT ON FUNCTION solid._search IS 'Searches an index with the rights of its caller.';
 
 CREATE FUNCTION solid._versions() RETURNS jsonb
 LANGUAGE plpython3u STABLE PARALLEL UNSAFE AS $$

@@ -17,6 +17,5 @@ $$;
 -- They may also have closed functions, and every role's DDL calls some of these.
 GRANT USAGE ON SCHEMA solid TO PUBLIC;
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA solid TO PUBLIC;
-REVOKE ALL ON FUNCTION solid._encode FROM PUBLIC;
 GRANT SELECT ON solid._usable, solid._owned, solid._altered, solid.models, solid.attributes, solid.factors,
     solid.correlations, solid.networks, solid.network_errors, solid.indexes, solid.status TO PUBLIC;

@@ -4,7 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
-from tests.queries import one
+from tests.queries import column, one
 
 COLUMNS = "id integer, photo vector(3), price float8, kind text"
 QUERY = """'{"photo": [0.5, 0.25, 0.5], "kind": "k1"}'::jsonb"""
@@ -40,16 +40,20 @@ def answers(db):
 
 
 def mismatches(db, table="items"):
-    """The keys whose code is absent, left over, or not the code of the row as it is now."""
-    prefix, side = db.execute(
-        """SELECT prefix, side_table::text FROM solid._usable JOIN solid.indexes USING (relation)
-           WHERE relation = %s::regclass AND kind = 'index'""",
-        [table],
-    ).fetchone()
-    code = f"solid._encode('{table}'::regclass, '{prefix}', solid.{prefix}_pack(t))::halfvec"
-    query = f"""SELECT COALESCE(id, key0) FROM {table} t FULL JOIN {side} ON key0 = id
-                WHERE CASE WHEN id = key0 THEN code <-> {code} > 0.01 ELSE true END ORDER BY 1"""
-    return [key for (key,) in db.execute(query)]
+    """The keys whose sketch is absent, doubled, left over, or not that of the row as it is now."""
+    side = one(db, "SELECT side_table::text FROM solid.indexes WHERE relation = %s::regclass", table)
+    prefix = side.removesuffix("_sketches")
+    parts = column(
+        db, "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attname ~ '^(numb|vec|lab)'", side
+    )
+    alike = "".join(f" AND s.{part} <-> e.{part} < 1e-3 * (1 + vector_norm(e.{part}))" for part in parts)
+    return column(
+        db,
+        f"""SELECT COALESCE(id, key0) FROM ({table} t CROSS JOIN {prefix}_encode({prefix}_read(t)) e)
+            FULL JOIN (SELECT * FROM {side} WHERE digest IS NOT NULL) s ON key0 = id GROUP BY 1
+            HAVING count(*) > 1 OR bool_and(s.digest = {prefix}_digest({prefix}_read(t)){alike}) IS NOT TRUE
+            ORDER BY 1""",
+    )
 
 
 def check_follows_writes(db):

@@ -1,4 +1,7 @@
-"""The catalog: one row of `solid._parts` for each model, network and index."""
+"""The catalog: one row for each model, network and index.
+
+The extension keeps them all in `solid._parts`. A client keeps a table's own in a table like it, in that table's schema.
+"""
 
 import json
 from collections.abc import Callable
@@ -7,10 +10,12 @@ from typing import NamedTuple
 from solid_pg.engine.catalog.records import FORMAT, Part, S, check_format
 from solid_pg.engine.db.database import Backend, Row, value
 from solid_pg.engine.db.functions import TAG_LENGTH, Functions, drop_private, new_prefix
+from solid_pg.engine.db.quoting import ident
 from solid_pg.engine.db.relation import Relation
 from solid_pg.errors import LOCK_NOT_AVAILABLE
 
-SCHEMA = "solid"
+GENERATED = "^solid_[0-9a-f]{8}_"
+"""The names of generated objects."""
 _LOCK_CLASS = 0x536F6C69
 
 
@@ -25,7 +30,7 @@ class Entry(NamedTuple):
 
 def entries(db: Backend, oid: int) -> list[Entry]:
     """A table's parts, the model first."""
-    select = """SELECT kind, name, prefix, format FROM solid._parts WHERE relation = $1::oid
+    select = f"""SELECT kind, name, prefix, format FROM {db.parts} WHERE relation = $1::oid
                 ORDER BY kind <> 'model', kind, name"""
     return [Entry(**row) for row in db.elevated(lambda: db.rows(select, str(oid)), read_only=True)]
 
@@ -35,7 +40,7 @@ def stored(db: Backend, oid: int, kind: str | None, name: str | None = None, *, 
     select = f"""
         SELECT format, kind, name, prefix, columns, attributes::text, settings::text,
                COALESCE({"payload" if whole else "NULL"}, ''::bytea) AS payload
-        FROM solid._parts WHERE relation = $1::oid AND kind = COALESCE($2, kind) AND name = COALESCE($3, name)
+        FROM {db.parts} WHERE relation = $1::oid AND kind = COALESCE($2, kind) AND name = COALESCE($3, name)
         ORDER BY kind <> 'model', kind, name"""
     rows = db.elevated(lambda: db.rows(select, str(oid), kind, name), read_only=True)
     return [row | {key: json.loads(row[key]) for key in ("attributes", "settings")} for row in rows]
@@ -68,6 +73,8 @@ def lock(db: Backend, relation: Relation, *, wait: bool = True) -> bool:
 
 
 def public_schema(db: Backend) -> str:
+    if not db.in_extension:
+        return db.schema
     return str(
         value(
             db,
@@ -80,11 +87,13 @@ def any_prefix(db: Backend, relation: Relation) -> str | None:
     """The prefix of one of a table's parts, or else of objects that a schema-only dump has left without one."""
     found: str | None = value(
         db,
-        """SELECT COALESCE(
-               (SELECT min(prefix) FROM solid._usable WHERE relation = $1::oid),
+        f"""SELECT COALESCE(
+               (SELECT min(prefix) FROM {"solid._usable" if db.in_extension else db.parts} WHERE relation = $1::oid),
                (SELECT min(proname::text) FROM pg_proc JOIN pg_class c ON proargtypes[0] = reltype
-                WHERE c.oid = $1::oid AND pronamespace = 'solid'::regnamespace AND proname ^@ 'solid_'))""",
+                WHERE c.oid = $1::oid AND pronamespace = $2::regnamespace AND proname ~ $3))""",
         str(relation.oid),
+        ident(db.schema),
+        GENERATED,
     )
     return found
 
@@ -92,8 +101,8 @@ def any_prefix(db: Backend, relation: Relation) -> str | None:
 def functions(db: Backend, relation: Relation, prefix: str | None = None) -> Functions:
     """The writer of a part's functions; of a new part if there is no `prefix`."""
     if prefix is None:
-        prefix = new_prefix(any_prefix(db, relation))
-    return Functions(db, relation, prefix, SCHEMA, public_schema(db))
+        prefix = new_prefix(any_prefix(db, relation) if db.in_extension else db.parts.rpartition('."')[2])
+    return Functions(db, relation, prefix, db.schema, public_schema(db), db.in_extension)
 
 
 def save(db: Backend, relation: Relation, part: Part[S]) -> None:
@@ -102,13 +111,14 @@ def save(db: Backend, relation: Relation, part: Part[S]) -> None:
     The forerunner's functions stay until the next change, because running queries may still call them. They go at
     once if they would keep a column from being dropped.
     """
+    state = "solid._changes($1::oid), solid._partitions($1::oid)" if db.in_extension else "NULL, '{}'"
 
     def write() -> None:
         db.rows(
-            f"""INSERT INTO solid._parts AS old
+            f"""INSERT INTO {db.parts} AS old
                     (relation, kind, name, prefix, format, columns, attributes, settings, payload, changes, partitions)
                 VALUES ($1::oid, $2, $3, $4, {FORMAT}, $5, $6::jsonb, $7::jsonb, NULLIF($8, ''),
-                        solid._changes($1::oid), solid._partitions($1::oid))
+                        {state})
                 ON CONFLICT (relation, kind, name) DO UPDATE
                 SET (prefix, format, columns, attributes, settings, payload, changes, partitions) =
                     (excluded.prefix, excluded.format, excluded.columns, excluded.attributes, excluded.settings,
@@ -138,7 +148,7 @@ def remove(db: Backend, prefix: str, then: Callable[[], object], *, wait: bool =
     """Delete a part, call `then`, and drop the part's objects."""
 
     def delete() -> None:
-        db.rows("DELETE FROM solid._parts WHERE prefix = $1", prefix)
+        db.rows(f"DELETE FROM {db.parts} WHERE prefix = $1", prefix)
         then()
 
     db.elevated(delete)
@@ -151,25 +161,36 @@ def sweep(db: Backend, prefix: str, *, wait: bool = False) -> None:
 
 
 def _sweep(db: Backend, tag: str, wait: bool) -> None:
-    parts = db.rows("SELECT prefix, previous, created_at >= now() AS new FROM solid._parts WHERE prefix ^@ $1", tag)
+    schema = ident(db.schema)
+    db.rows("SELECT pg_stat_clear_snapshot()")
+    # A snapshot from before a part was stored still searches its forerunner's tables.
+    parts = db.rows(
+        f"""SELECT prefix, previous, created_at >= now() OR EXISTS (
+                SELECT FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()
+                AND backend_type IS DISTINCT FROM 'autovacuum worker' AND age(backend_xmin) >= age(p.xmin)) AS new
+            FROM {db.parts} p WHERE prefix ^@ $1""",
+        tag,
+    )
     # After a schema-only dump, overloads that users' views may need call functions that belong to no part.
     called = db.rows(
         f"""SELECT DISTINCT left(ours.proname, {len(new_prefix())}) AS prefix FROM pg_proc ours
             JOIN pg_depend ON (classid, refclassid, refobjid) = (ours.tableoid, ours.tableoid, ours.oid)
             JOIN pg_proc overload ON overload.oid = objid
-            WHERE ours.pronamespace = 'solid'::regnamespace AND ours.proname ^@ $1
-              AND overload.pronamespace <> ours.pronamespace AND overload.proowner = ours.proowner""",
+            WHERE ours.pronamespace = $2::regnamespace AND ours.proname ^@ $1
+              AND NOT overload.proname ^@ $1 AND overload.proowner = ours.proowner""",
         tag,
+        schema,
     )
     live = [part["prefix"] for part in parts + called]
-    drop_private(db, SCHEMA, tag, live + [part["previous"] for part in parts if part["previous"]])
+    drop_private(db, db.schema, tag, live + [part["previous"] for part in parts if part["previous"]])
     for table in db.rows(
         """SELECT oid::regclass::text AS name FROM pg_class
-           WHERE relnamespace = 'solid'::regnamespace AND relkind = 'r'
-             AND relname ^@ $1 AND NOT relname ^@ ANY ($2)""",
+           WHERE relnamespace = $3::regnamespace AND relkind = 'r' AND oid <> $4::regclass
+             AND relname ^@ $1 AND NOT relname ^@ ANY ($2) ORDER BY relname DESC""",
         tag,
-        # The trigger solid._retire drops a side table that this transaction replaced.
         live + [part["previous"] for part in parts if part["previous"] and part["new"]],
+        schema,
+        db.parts,
     ):
         with db.attempt(*(() if wait else (LOCK_NOT_AVAILABLE,))):
             db.rows(f"LOCK TABLE {table['name']} {'' if wait else 'NOWAIT'}")

@@ -12,6 +12,8 @@ Parameter = str | bytes | list[str | None] | None
 T = TypeVar("T")
 
 SAFE_PATH = "pg_catalog, pg_temp"
+EXACT_TEXT = {"extra_float_digits": "1", "DateStyle": "ISO, YMD", "IntervalStyle": "postgres"}
+"""Settings under which a value's text reads back as the same value."""
 
 
 class Database(Protocol):
@@ -29,7 +31,13 @@ class Database(Protocol):
 
 
 class Backend(Database, Protocol):
-    """A database seen from inside the server, with the extension installed."""
+    """A database that parts are stored in: by the extension, or by a client in the schema of their table."""
+
+    in_extension: bool
+    schema: str
+    """Where generated objects go, except the extension's overloads."""
+    parts: str
+    """The catalog's table."""
 
     def prepared(self, sql: str, *parameters: Parameter) -> list[Row]:
         """As `rows`, keeping the plan for the next call."""
@@ -42,9 +50,6 @@ class Backend(Database, Protocol):
         The caller has checked the user's rights. `work` must not plan a query on a user's table or view: planning
         alone runs functions that the table's owner chose.
         """
-
-    def afresh(self, work: Callable[[], T]) -> T:
-        """Run `work`, from a STABLE function, with a new snapshot if the isolation level allows one."""
 
     def attempt(self, *sqlstates: str) -> AbstractContextManager[None]:
         """A subtransaction that is rolled back quietly on one of these errors."""

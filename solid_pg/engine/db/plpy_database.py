@@ -32,6 +32,10 @@ def _types(parameters: tuple[Parameter, ...]) -> tuple[str, ...]:
 
 
 class PlpyDatabase:
+    in_extension = True
+    schema = "solid"
+    parts = "solid._parts"
+
     def __init__(self, plpy: Any, caller_path: str = "") -> None:
         self._plpy = plpy
         self._reported = time.monotonic()
@@ -62,12 +66,7 @@ class PlpyDatabase:
             self.notice(progress)
 
     def elevated(self, work: Callable[[], T], *, read_only: bool = False) -> T:
-        return self._through("_elevated_read" if read_only else "_elevated", work)
-
-    def afresh(self, work: Callable[[], T]) -> T:
-        return self._through("_afresh", work)
-
-    def _through(self, function: str, work: Callable[[], T]) -> T:
+        function = "_elevated_read" if read_only else "_elevated"
         results: list[T] = []
         failures: list[Exception] = []
 

@@ -7,14 +7,16 @@ from typing import Any
 import psycopg
 from psycopg.rows import dict_row
 
-from solid_pg.engine.db.database import SAFE_PATH, Parameter, Row, changed, value
+from solid_pg.engine.db.database import SAFE_PATH, Parameter, Row, T, changed, value
 
 
 class PsycopgDatabase:
+    in_extension = False
+
     def __init__(self, connection: psycopg.Connection[Any], notice: Callable[[str], object] = print) -> None:
         self._connection = connection
         self._notice = notice
-        self.caller_path = ""
+        self.caller_path = self.schema = self.parts = ""
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -28,6 +30,27 @@ class PsycopgDatabase:
         with psycopg.RawCursor(self._connection, row_factory=dict_row) as cursor:
             cursor.execute(sql.encode(self._connection.info.encoding), parameters or None, prepare=False)
             return cursor.fetchall() if cursor.description else []
+
+    prepared = rows
+
+    def batches(self, sql: str, size: int, *parameters: Parameter) -> Iterator[list[Row]]:
+        self.rows(f"DECLARE solid_rows NO SCROLL CURSOR FOR {sql}", *parameters)
+        while batch := self.rows(f"FETCH {size} FROM solid_rows"):
+            yield batch
+        self.rows("CLOSE solid_rows")
+
+    def elevated(self, work: Callable[[], T], *, read_only: bool = False) -> T:
+        """All that a client generates belongs to its own role."""
+        return work()
+
+    @contextmanager
+    def attempt(self, *sqlstates: str) -> Iterator[None]:
+        try:
+            with self._connection.transaction():
+                yield
+        except psycopg.Error as error:
+            if error.sqlstate not in sqlstates:
+                raise
 
     def notice(self, message: str) -> None:
         self._notice(message)

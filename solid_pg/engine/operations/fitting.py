@@ -8,12 +8,28 @@ from solid_pg.engine.db.functions import drop_public
 from solid_pg.engine.db.relation import Relation
 from solid_pg.engine.distance import distance_sql, model
 from solid_pg.engine.distance import lifecycle as distance
+from solid_pg.engine.distance.settings import ModelSettings
+from solid_pg.engine.index import build as index
+from solid_pg.engine.index import search_sql
+from solid_pg.engine.index.settings import IndexSettings
 from solid_pg.engine.network import training as networks
 
 
 def fit(db: Backend, relation: Relation, **options: Any) -> None:
     catalog.lock(db, relation)
     distance.store(db, relation, model.fit(db, relation, **options))
+    align_index(db, relation)
+
+
+def align_index(db: Backend, relation: Relation) -> None:
+    """Rebuild an index that would go on ranking by a former model's attributes, scales and weights."""
+    for indexed in catalog.read(db, relation.oid, IndexSettings, whole=False):
+        for fitted in catalog.read(db, relation.oid, ModelSettings, whole=False):
+            if fitted.settings.method != "default":
+                db.notice(f"{relation.label}: the index keeps the default method")
+            elif indexed.attributes(relation) != fitted.attributes(relation):
+                db.notice(f"{relation.label}: rebuilding the index for the new model")
+                index.recreate(db, relation, indexed)
 
 
 def drop(db: Backend, relation: Relation) -> None:
@@ -23,7 +39,9 @@ def drop(db: Backend, relation: Relation) -> None:
     if not parts:
         db.notice(f"{relation.label} has no model, network or index; skipping")
     for part in reversed(parts):
-        if part.kind == "network":
+        if part.kind == "index":
+            index.drop(db, relation)
+        elif part.kind == "network":
             networks.drop(db, relation, part.name)
         else:
             catalog.remove(
@@ -31,6 +49,6 @@ def drop(db: Backend, relation: Relation) -> None:
             )
     # A dump of the schema alone leaves generated objects that the catalog does not know.
     if orphan := catalog.any_prefix(db, relation):
-        names = (*distance_sql.PUBLIC, *networks.PUBLIC)
+        names = (*distance_sql.PUBLIC, *networks.PUBLIC, *search_sql.PUBLIC)
         db.elevated(lambda: drop_public(db, relation, catalog.public_schema(db), names))
         catalog.sweep(db, orphan, wait=True)

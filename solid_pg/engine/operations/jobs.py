@@ -5,8 +5,9 @@ from typing import Any
 from solid_pg.engine.db.database import Backend
 from solid_pg.engine.db.relation import describe
 from solid_pg.engine.distance import lifecycle as distance
+from solid_pg.engine.index import build as index
 from solid_pg.engine.network import jobs as networks
-from solid_pg.engine.operations import fitting, maintenance, schema_changes, transfer
+from solid_pg.engine.operations import evaluation, fitting, maintenance, schema_changes, transfer
 
 
 def run(db: Backend, job: str, options: dict[str, Any]) -> object:
@@ -20,6 +21,12 @@ def run(db: Backend, job: str, options: dict[str, Any]) -> object:
             return distance.cordis(db, relation, **options)
         case "export":
             return transfer.export(db, relation)
+        case "evaluate":
+            return evaluation.evaluate(db, relation, **options)
+        case "create_index":
+            index.create(db, relation, options["sample_rows"], options["seed"], options["alone"])
+        case "drop_index":
+            index.drop(db, relation)
         case "fit":
             fitting.fit(db, relation, **options)
         case "drop":

@@ -1,13 +1,14 @@
 """`solid_maintain`, for one table: refresh what is stale, with the rights of the table's owner."""
 
 from solid_pg.engine.catalog import store as catalog
-from solid_pg.engine.catalog.store import SCHEMA
 from solid_pg.engine.db.database import Backend, value
 from solid_pg.engine.db.functions import new_prefix
 from solid_pg.engine.db.quoting import ident, jsonb
 from solid_pg.engine.db.relation import Relation
 from solid_pg.engine.distance import lifecycle as distance
 from solid_pg.engine.distance.settings import ModelSettings
+from solid_pg.engine.index import build as index
+from solid_pg.engine.index.settings import IndexSettings
 from solid_pg.engine.network import training as networks
 from solid_pg.engine.network.settings import NetworkSettings
 from solid_pg.engine.operations import fitting
@@ -36,7 +37,7 @@ def refresh_as_owner(db: Backend, relation: Relation, prefixes: list[str]) -> No
     REFRESH is the one way for SQL to become that role in a security-restricted operation, as VACUUM does.
     """
     owner = value(db, "SELECT relowner::regrole::text FROM pg_class WHERE oid = $1::oid", str(relation.oid))
-    view = ident(SCHEMA, f"{new_prefix()}_refresh")
+    view = ident(db.schema, f"{new_prefix()}_refresh")
     arguments = jsonb({"relation": relation.oid, "prefixes": prefixes})
 
     def run() -> None:
@@ -54,9 +55,23 @@ def refresh(db: Backend, relation: Relation, prefixes: list[str]) -> None:
     relation.require_owner()
     relation.require_all_rows()
     for part in sorted(catalog.entries(db, relation.oid), key=lambda part: _ORDER.index(part.kind)):
-        if part.prefix in prefixes:
-            if part.kind == "network":
-                networks.retrain(db, relation, catalog.require(db, relation, NetworkSettings, part.name))
-            else:
-                fitting.fit(db, relation, **distance.options(relation, catalog.require(db, relation, ModelSettings)))
+        # A refit rebuilds the index, which is then a new part.
+        if part.prefix in prefixes and part in catalog.entries(db, relation.oid) and _redo(db, relation, part):
             db.notice(f"{relation.label}: refreshed the {part.kind} {part.name}".rstrip())
+    if value(db, "SELECT true FROM solid._altered WHERE relation = $1::oid AND repartitioned", str(relation.oid)):
+        index.reconcile(db, relation)
+
+
+def _redo(db: Backend, relation: Relation, part: catalog.Entry) -> bool:
+    if part.kind == NetworkSettings.kind:
+        networks.retrain(db, relation, catalog.require(db, relation, NetworkSettings, part.name))
+        return True
+    fitted = catalog.require(db, relation, ModelSettings)
+    if part.kind == ModelSettings.kind:
+        fitting.fit(db, relation, **distance.options(relation, fitted))
+    elif fitted.settings.method == "default":
+        index.recreate(db, relation, catalog.require(db, relation, IndexSettings))
+    else:
+        db.notice(f"{relation.label}: the index cannot be rebuilt while the model has the paper's method")
+        return False
+    return True

@@ -6,9 +6,12 @@ from solid_pg.engine.catalog import store as catalog
 from solid_pg.engine.catalog.store import Entry
 from solid_pg.engine.db.database import Backend, value
 from solid_pg.engine.db.functions import GUARD, drop_public
+from solid_pg.engine.db.quoting import ident
 from solid_pg.engine.db.relation import Relation, describe
 from solid_pg.engine.distance import distance_sql
 from solid_pg.engine.distance.query_sql import write_names
+from solid_pg.engine.index import build as index
+from solid_pg.engine.index import search_sql
 from solid_pg.engine.network import training as networks
 from solid_pg.engine.operations import maintenance
 
@@ -16,7 +19,7 @@ _GUARDED = """
 SELECT array_agg(attname::text) FROM pg_proc p
 JOIN pg_depend ON (classid, objid, refclassid) = ('pg_proc'::regclass, p.oid, 'pg_class'::regclass)
 JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid)
-WHERE pronamespace = 'solid'::regnamespace AND proname = $1::name
+WHERE pronamespace = $2::regnamespace AND proname = $1::name
 """
 
 _PARTITIONS = """
@@ -54,7 +57,7 @@ def _drop_overloads(db: Backend, relation: Relation, part: Entry) -> None:
     if part.kind == "network":
         networks.write_overloads(db, relation)
     else:
-        names = distance_sql.PUBLIC
+        names = search_sql.PUBLIC if part.kind == "index" else distance_sql.PUBLIC
         drop_public(db, relation, catalog.public_schema(db), names)
 
 
@@ -77,15 +80,23 @@ def _follow_partitions(db: Backend, relation: Relation, prefix: str) -> None:
         catalog.note_partitions(db, prefix)
 
 
+def follow_renames(db: Backend, relation: Relation) -> None:
+    """For a client's catalog, which no event trigger keeps in step."""
+    for part in catalog.entries(db, relation.oid):
+        _follow_rename(db, relation, part)
+
+
 def _follow_rename(db: Backend, relation: Relation, part: Entry) -> None:
     """The guard's dependencies are the columns' present names, and one statement renames only one."""
-    present = value(db, _GUARDED, f"{part.prefix}_{GUARD}")
+    present = value(db, _GUARDED, f"{part.prefix}_{GUARD}", ident(db.schema))
     [stored] = catalog.stored(db, relation.oid, part.kind, part.name, whole=False)
     old, new = set(stored["columns"]) - set(present or ()), set(present or ()) - set(stored["columns"])
     if len(old) != 1 or len(new) != 1:
         return
     renamed = new.pop()
     columns = [renamed if column in old else column for column in stored["columns"]]
-    db.rows("UPDATE solid._parts SET columns = $2, revision = DEFAULT WHERE prefix = $1", part.prefix, columns)
+    db.rows(f"UPDATE {db.parts} SET columns = $2, revision = DEFAULT WHERE prefix = $1", part.prefix, columns)
     if part.kind != "network":
         write_names(catalog.functions(db, relation, part.prefix), columns[: len(stored["attributes"])])
+    if part.kind == "index":
+        index.write_named(index.stored(db, relation))

@@ -14,8 +14,11 @@ from solid_pg.engine.db.database import Backend
 from solid_pg.engine.db.relation import Relation
 from solid_pg.engine.distance import lifecycle as distance
 from solid_pg.engine.distance.settings import ModelSettings
+from solid_pg.engine.index import build as index
+from solid_pg.engine.index.settings import IndexSettings
 from solid_pg.engine.network import training as networks
 from solid_pg.engine.network.settings import NetworkSettings
+from solid_pg.engine.operations import fitting
 from solid_pg.errors import BAD_DATA, SolidError
 
 
@@ -58,6 +61,7 @@ def restore(db: Backend, relation: Relation, document: Any, with_index: bool) ->
         ) from None
     for step in steps:
         step()
+    fitting.align_index(db, relation)
 
 
 def _restorer(db: Backend, relation: Relation, part: dict[str, Any]) -> Callable[[], None]:
@@ -72,4 +76,6 @@ def _restorer(db: Backend, relation: Relation, part: dict[str, Any]) -> Callable
         case NetworkSettings.kind:
             name = str(part["name"])
             return networks.restorer(db, relation, name, attributes, NetworkSettings.from_json(settings), payload)
+        case IndexSettings.kind:
+            return index.restorer(db, relation, attributes, IndexSettings.from_json(settings), payload)
     raise ValueError("a part of an unknown kind")

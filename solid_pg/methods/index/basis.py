@@ -106,13 +106,18 @@ class Basis:
         return np.hstack(parts).clip(-LARGEST, LARGEST), np.minimum(residuals, LARGEST)
 
 
-def fit_basis(
-    X: Matrix, space: Space, geometries: Sequence[str], scales: Sequence[float], rng: np.random.Generator, tick: Tick
-) -> Basis:
-    numbers, vectors, labels = (
+def by_geometry(geometries: Sequence[str]) -> tuple[tuple[int, ...], ...]:
+    """The positions of the numbers, of the vectors and sets, and of the labels."""
+    return tuple(
         tuple(a for a, geometry in enumerate(geometries) if geometry in wanted)
         for wanted in (("number",), ("vector", "set"), ("label",))
     )
+
+
+def fit_basis(
+    X: Matrix, space: Space, geometries: Sequence[str], scales: Sequence[float], rng: np.random.Generator, tick: Tick
+) -> Basis:
+    numbers, vectors, labels = by_geometry(geometries)
     widths, most = [space.widths[a] for a in vectors], MOST_AXES
     while most > _FEWEST_AXES and np.minimum(widths, most).sum() > _AXES_IN_ALL:
         most -= 1

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from solid_pg.methods.arrays import Array
 from solid_pg.methods.index import sketch
 from solid_pg.methods.index.basis import Basis
 from solid_pg.methods.index.sketch import Sketches
@@ -12,9 +13,8 @@ from solid_pg.methods.space import Matrix, Tick
 
 _K = 10
 _QUERIES = 60
-_ROWS = 4_000
 # Keeps a coordinate that was clipped at basis.LARGEST within the range of a halfvec.
-_LARGEST_STRETCH = 0.05
+LARGEST_STRETCH = 0.05
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,9 @@ class Code:
 
 def choose_code(basis: Basis, sample: Sketches, tick: Tick) -> Code:
     """The metric that puts more of the true neighbours first."""
-    rows, queries = sample.take(slice(_ROWS)), sample.take(slice(_QUERIES))
+    if not len(sample.numbers):
+        return _code("l1", np.ones(sample.joined().shape[1], np.float32))
+    rows, queries = sample, sample.take(slice(_QUERIES))
     truth = sketch.ranking(basis, queries, rows)
     np.fill_diagonal(truth, np.inf)
     probes, joined = queries.probes().joined(), rows.joined()
@@ -62,11 +64,11 @@ def choose_code(basis: Basis, sample: Sketches, tick: Tick) -> Code:
     return max(codes, key=found)
 
 
-def _ratio(distances: Matrix, norms: Matrix, pairs: int) -> Matrix:
+def _ratio(distances: Array, norms: Array, pairs: int) -> Matrix:
     """Near 1 for an attribute in which near rows hardly differ."""
     return np.asarray((distances + 0.01 * pairs) / (norms + 0.01 * pairs))
 
 
 def _code(metric: str, stretch: Matrix) -> Code:
     stretch = stretch / (stretch.max() or 1)
-    return Code(metric, np.where(stretch < 1e-6, 0, stretch * _LARGEST_STRETCH).astype(np.float32))
+    return Code(metric, np.where(stretch < 1e-6, 0, stretch * LARGEST_STRETCH).astype(np.float32))

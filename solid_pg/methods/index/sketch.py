@@ -1,7 +1,7 @@
 """What an index keeps of a row, and the distance between two such sketches. The generated SQL computes the same."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,19 +23,17 @@ class Sketches(NamedTuple):
     labels: Matrix
     """(rows, slots): the probability of each learnt label, and of all others together."""
 
-    def take(self, rows: slice | NDArray[np.intp]) -> Self:
-        return self._make((self.numbers[rows], tuple(v[rows] for v in self.vectors), self.labels[rows]))
+    def take(self, rows: slice | NDArray[np.intp]) -> "Sketches":
+        return Sketches(self.numbers[rows], tuple(v[rows] for v in self.vectors), self.labels[rows])
 
     def joined(self) -> Matrix:
         return np.hstack([self.numbers, *self.vectors, self.labels])
 
-    def probes(self) -> Self:
+    def probes(self) -> "Sketches":
         """The form that searches a graph of `joined` sketches."""
         low, high = np.hsplit(self.numbers, 2)
         middle = (low + high) / 2
-        return self._make(
-            (np.hstack([middle, middle]), tuple(v * signs(v.shape[1]) for v in self.vectors), self.labels)
-        )
+        return Sketches(np.hstack([middle, middle]), tuple(v * signs(v.shape[1]) for v in self.vectors), self.labels)
 
 
 def signs(width: int, *, bound: bool = False) -> Matrix:
@@ -66,7 +64,7 @@ def distances(basis: Basis, queries: Sketches, rows: Sketches) -> Iterator[tuple
     for i, position in enumerate(basis.numbers):
         ends = (i, count + i)
         total: Array = sum(np.abs(queries.numbers[:, [a]] - rows.numbers[:, b]) for a in ends for b in ends)  # type: ignore[assignment]
-        yield position, total / 4
+        yield position, total / np.float32(4)
     for position, query, row in zip(basis.vectors, queries.vectors, rows.vectors, strict=True):
         squares = squared_distances(query * signs(query.shape[1]), row)
         cosine = basis.space.metrics[position] == "cosine"

@@ -67,6 +67,14 @@ def _softmax(logits: Matrix, basis: Basis) -> Matrix:
     return np.asarray(powers / np.add.reduceat(powers, basis.slot_starts, axis=1).repeat(basis.slots, axis=1))
 
 
+def untrained(basis: Basis) -> Student:
+    """For a table without rows: a gap is filled with the centre, in doubt by about one scale."""
+    size, count = basis.continuous, len(basis.numbers) + len(basis.vectors)
+    outputs = np.zeros((1 + 2 * size + basis.slots.sum(), size + count + basis.slots.sum()), np.float32)
+    outputs[0, size : size + count] = 1 / np.sqrt(basis.reduced.widths[:count])
+    return Student(np.ones(size, np.float32), (outputs,))
+
+
 def steps_for(rows: int, basis: Basis) -> tuple[int, int]:
     """The width of the hidden layers, and the steps of training."""
     hidden = 64 if rows < 400 else 128 if rows < 1_500 else 192

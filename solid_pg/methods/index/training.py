@@ -1,13 +1,14 @@
 """Learning an index's encoder from a sample: its basis, its network, and how much doubt counts."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from solid_pg.methods.arrays import Array
 from solid_pg.methods.index import sketch, student
-from solid_pg.methods.index.basis import Basis, fit_basis
+from solid_pg.methods.index.basis import Basis, by_geometry, fit_basis
+from solid_pg.methods.index.code import LARGEST_STRETCH, Code, choose_code
 from solid_pg.methods.index.encoder import Encoder
 from solid_pg.methods.index.student import Estimates
 from solid_pg.methods.network import training as networks
@@ -29,27 +30,54 @@ _CHUNK_ROWS = 2_000
 _EXAMPLE_CELLS = 12_000_000
 
 
+@dataclass(frozen=True)
+class Coder:
+    """All that an index learns."""
+
+    encoder: Encoder
+    code: Code
+
+    def check(self, space: Space, geometries: Sequence[str]) -> None:
+        """Raises ValueError unless it suits these attributes. An imported one ends in generated SQL."""
+        basis = self.encoder.basis
+        if (basis.space.widths, basis.space.metrics) != (space.widths, space.metrics):
+            raise ValueError("the encoder is for other attributes")
+        if (basis.numbers, basis.vectors, basis.labels) != by_geometry(geometries) or self.code.metric not in (
+            "l1",
+            "l2",
+        ):
+            raise ValueError("the encoder is for other attributes")
+        width = sum(space.widths)
+        codes = self.encoder.encode(np.array([[np.nan] * width, [1] * width], np.float32)).joined() * self.code.stretch
+        if (
+            not np.isfinite([*codes.ravel(), *basis.mismatches]).all()
+            or self.code.stretch.max() > 1.01 * LARGEST_STRETCH
+        ):
+            raise ValueError("the encoder has impossible weights")
+
+
 def train(
     X: Matrix, space: Space, geometries: Sequence[str], scales: Sequence[float], *, seed: int = 0, tick: Tick
-) -> tuple[Encoder, float]:
-    """The encoder, and the share of a fill's variance that it counts. The rows must be in random order."""
+) -> tuple[Coder, float]:
+    """The coder, and the share of a fill's variance that it counts. The rows must be in random order."""
     rng = np.random.default_rng(seed)
     basis = fit_basis(X, space, geometries, scales, rng, tick)
     rows, residuals = basis.reduce(X)
     count = len(basis.numbers) + len(basis.vectors)
-    teacher = _Teacher(rows, basis, seed, tick)
-    units = _units(rows, basis)
-    examples = _examples(rows, teacher.estimate(rows), units, basis, rng)
-    taught = teacher.estimate(examples)
-    network = student.distil(examples, taught, units[: basis.continuous], basis, len(rows), rng, tick)
-    del examples, taught
-
+    network = _distilled(rows, basis, seed, rng, tick) if len(rows) > 1 else student.untrained(basis)
     angles = np.array([_angle(X, rows, basis, i) for i in range(len(basis.vectors))], np.float32)
     encoder = Encoder(basis, network, np.full(count, np.sqrt(_NEUTRAL_DOUBT), np.float32), angles)
     head = slice(min(3_000, 60_000 // len(basis.order)))
     c = _choose_doubt(encoder, rows[head], residuals[head], rng, tick)
     shares = c + _BIAS * _dependence(rows[head], network.estimate(rows[head], basis).fills, basis)
-    return replace(encoder, doubts=np.sqrt(shares, dtype=np.float32)), c
+    encoder = replace(encoder, doubts=np.sqrt(shares, dtype=np.float32))
+    return Coder(encoder, choose_code(basis, encoder.encode(X[:4_000]), tick)), c
+
+
+def _distilled(rows: Matrix, basis: Basis, seed: int, rng: np.random.Generator, tick: Tick) -> student.Student:
+    teacher, units = _Teacher(rows, basis, seed, tick), _units(rows, basis)
+    examples = _examples(rows, teacher.estimate(rows), units, basis, rng)
+    return student.distil(examples, teacher.estimate(examples), units[: basis.continuous], basis, len(rows), rng, tick)
 
 
 class _Teacher:

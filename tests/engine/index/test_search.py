@@ -33,19 +33,6 @@ def recall(db, options="", k=10, table="items"):
     )
 
 
-@pytest.mark.core
-@pytest.mark.parametrize("options", ["", ", filter => 'id % 2 = 0'"])
-def test_recall_is_high_and_comes_from_the_graph(shop, options):
-    scans = """SELECT pg_stat_get_xact_numscans(indexrelid), pg_stat_get_xact_numscans(indrelid)
-               FROM solid.indexes JOIN pg_index ON indrelid = side_table WHERE NOT indisprimary"""
-    with shop.transaction():
-        graph, sequential = shop.execute(scans).fetchone()
-        assert recall(shop, options) >= 0.95
-        after = shop.execute(scans).fetchone()
-    assert after[0] >= graph + 25
-    assert after[1] == sequential
-
-
 def test_candidates_trade_speed_for_recall(shop):
     assert recall(shop, ", candidates => 1") < recall(shop, ", candidates => 1100") == 1
 

@@ -31,7 +31,7 @@ def fill(db):
 
 def state(db):
     partitioned = f"SELECT n.* FROM {ODD} q, solid_knn(q, 5) n WHERE q.id = 7 ORDER BY distance, id"
-    health = "SELECT relation::text, kind, health LIKE 'triggers%' FROM solid.status ORDER BY 1, 2"
+    health = "SELECT relation::text, kind, health = 'may have missed writes' FROM solid.status ORDER BY 1, 2"
     return answers(db), *(db.execute(query).fetchall() for query in (partitioned, health, "TABLE nearest"))
 
 

@@ -10,7 +10,7 @@ from tests.engine.stocked import COLUMNS, insert, mismatches, neighbours, paused
 from tests.queries import one
 
 BUILD = "CALL solid_create_index('items')"
-SIDE_TABLES = "SELECT count(*) FROM pg_tables WHERE schemaname = 'solid' AND tablename LIKE '%codes'"
+SIDE_TABLES = "SELECT count(*) FROM pg_tables WHERE schemaname = 'solid' AND tablename LIKE '%sketches'"
 
 
 @pytest.fixture

@@ -161,10 +161,10 @@ def test_past_a_limit_is_refused(items):
         "CALL solid_fit('many')": limits.ATTRIBUTES,
         "CALL solid_fit('wide')": limits.DIMENSIONS,
         "CALL solid_fit('items', sample_rows => {})": limits.FIT_ROWS,
-        "CALL solid_train_aann('items', sample_rows => {})": limits.TRAINING_ROWS,
+        "CALL solid_train_aann('items', sample_rows => {})": limits.MOST_TRAINING_ROWS,
         "CALL solid_train_aann('items', dims => {})": limits.EMBEDDING_DIMS,
         "CALL solid_train_aann('items', hidden => {})": limits.HIDDEN,
-        "CALL solid_create_index('items', sample_rows => {})": limits.TRAINING_ROWS,
+        "CALL solid_create_index('items', sample_rows => {})": limits.MOST_TRAINING_ROWS,
         "SELECT FROM items q, solid_knn(q, {})": limits.NEIGHBOURS,
         "SELECT FROM items q, solid_knn(q, 1, candidates => {})": limits.NEIGHBOURS,
     }.items():

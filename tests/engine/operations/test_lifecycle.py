@@ -130,12 +130,12 @@ def test_doctor_works_without_the_package(db):
 
 def test_a_model_of_another_format_is_refused_but_can_be_dropped(db):
     create(db, FIT, TRAIN)
-    assert column(db, "SELECT format FROM solid.models UNION SELECT format FROM solid.networks") == [1]
+    assert column(db, "SELECT format FROM solid.models UNION SELECT format FROM solid.networks") == [2]
     before = answers(db, [DISTANCES])
-    db.execute("UPDATE solid._parts SET format = 2")
+    db.execute("UPDATE solid._parts SET format = 3")
     with psycopg.connect(db.info.dsn, autocommit=True) as fresh:
         for sql in (EMBEDDINGS, TRAIN, f"SELECT solid_export('{TABLE}')"):
-            assert "has format 2, but this solid_pg reads format 1" in refusal(fresh, sql, ObjectNotInPrerequisiteState)
+            assert "has format 3, but this solid_pg reads format 2" in refusal(fresh, sql, ObjectNotInPrerequisiteState)
         assert answers(fresh, [DISTANCES]) == before
         fresh.execute(f"CALL solid_drop('{TABLE}')")
     assert generated(db) == []

@@ -65,6 +65,7 @@ def test_grants_decide_what_a_role_learns(db):
                 f"SELECT solid_cordis('{TABLE}')",
                 f"SELECT solid_evaluate('{TABLE}')",
                 f"SELECT code FROM {side}",
+                f"SELECT w FROM {side.replace('_sketches', '_network')}",
                 "SELECT payload FROM solid._parts",
             ):
                 assert "permission denied" in refusal(db, sql)
@@ -148,9 +149,8 @@ def test_internal_functions_give_an_ordinary_role_nothing(db):
     definers = "SELECT proconfig FROM pg_proc WHERE prosecdef AND pronamespace = 'solid'::regnamespace"
     assert all("search_path=pg_catalog, pg_temp" in settings for settings in column(db, definers))
     with acting(db, "Reader"):
-        for name in ("_elevated", "_elevated_read", "_afresh"):
+        for name in ("_elevated", "_elevated_read"):
             assert "internal to solid_pg" in refusal(db, f"SELECT solid.{name}()", psycopg.Error)
-        assert "permission denied" in refusal(db, "SELECT solid._encode(0, '', '')")
         refresh = f"jsonb_build_object('relation', '{TABLE}'::regclass::oid::bigint, 'prefixes', '[]'::jsonb)"
         assert "must be owner" in refusal(db, f"SELECT solid._call('refresh', {refresh})")
         db.execute("CREATE TEMP TABLE mine (LIKE pg_am); ALTER TABLE mine ADD id int")
