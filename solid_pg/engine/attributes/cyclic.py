@@ -9,6 +9,7 @@ import numpy as np
 
 from solid_pg.engine import limits
 from solid_pg.engine.attributes.base import FLOOR, INTEGERS, NUMBERS, TIMES, Cells, Operand, Profile, op, when
+from solid_pg.engine.attributes.numeric import plausible
 from solid_pg.engine.attributes.projected import Projected
 from solid_pg.engine.attributes.quantities import Quantity, number, profile_of, written
 from solid_pg.engine.db.database import Database
@@ -100,6 +101,6 @@ class Cyclic(Quantity, Projected):
         if "values" in profile:
             values = np.array(profile["values"], float)
             numbers = values[np.cos((numbers[:, None] - values) * math.tau / self.period).argmax(axis=1)]
-        elif profile["whole"]:
-            numbers = self._wrapped(numbers, 0)
+        else:
+            numbers = plausible(self._wrapped(numbers, 0) if profile["whole"] else numbers, profile)
         return written(numbers, self.column.type_name, profile["whole"])

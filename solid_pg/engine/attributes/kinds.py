@@ -27,7 +27,6 @@ _BUILT_IN: tuple[type[Attribute], ...] = (
     Tags,
     Trigrams,
 )
-METRICS = {metric for kind in _BUILT_IN for metric in kind.metrics}
 
 
 def metrics_for(column: Column) -> dict[str, type[Attribute]]:

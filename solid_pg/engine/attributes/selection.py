@@ -9,10 +9,9 @@ import numpy as np
 
 from solid_pg.engine import limits
 from solid_pg.engine.attributes import guesses, kinds, placeholders
-from solid_pg.engine.attributes.base import NUMBERS, TEXTS, Attribute
+from solid_pg.engine.attributes.base import NUMBERS, TEXTS, Attribute, Coded
 from solid_pg.engine.attributes.inspection import Look, look
 from solid_pg.engine.attributes.options import with_metric, with_missing
-from solid_pg.engine.attributes.quantities import Quantity
 from solid_pg.engine.attributes.sampling import Sample, Sampler
 from solid_pg.engine.db.database import Database
 from solid_pg.engine.db.relation import Column, Relation
@@ -109,10 +108,7 @@ class Selection:
         self._keep([self._measure_width(sampler, i) for i in range(len(self.attributes))])
         looks = look(sampler, [a for a in self.attributes if a.name not in self._settled])
         self._keep(
-            [
-                self._inspect(i, looks[a.name]) if a.name in looks else None
-                for i, a in enumerate(self.attributes)
-            ]
+            [self._inspect(i, looks[a.name]) if a.name in looks else None for i, a in enumerate(self.attributes)]
         )
 
     def _measure_width(self, sampler: Sampler, position: int) -> str | None:
@@ -141,7 +137,7 @@ class Selection:
         if seen.numbers is not None:
             if not named and guesses.numbers_rows(column, seen.numbers):
                 return "row number"
-            if isinstance(attribute, Quantity):
+            if isinstance(attribute, Coded):
                 self.attributes[position] = attribute = self._adapted(attribute, seen.numbers)
         gaps = [placeholders.shown(attribute, x) for x in attribute.placeholders if seen.blank or x != ""]
         if seen.invalid:
@@ -157,9 +153,8 @@ class Selection:
         numbers = numbers[~np.isin(numbers, found)]
         if attribute.guessed:
             attribute = replace(self._attribute(attribute.column, None, numbers), weight=attribute.weight)
-        if isinstance(attribute, Quantity):
-            attribute = replace(attribute, placeholders=attribute.placeholders + found)
-        return attribute.inspected(numbers)
+        both = attribute.placeholders + placeholders.parsed(self._db, attribute, found)
+        return replace(attribute, placeholders=list(dict.fromkeys(both))).inspected(numbers)
 
     def screen(self, sample: Sample) -> list[int]:
         """Skip what the sample shows to be useless. Returns the positions in it of the attributes that stay."""

@@ -68,9 +68,10 @@ def test_small_normal_samples_are_seldom_long_tailed():
 
 def test_row_numbers_and_codes(db):
     columns = """i AS passengerid, i AS "Order", 3 * i AS seq, i + 1900 AS year, i * i AS amount_paid,
-                 i % 4 * 11111 AS zipcode, (i % 3)::float8 AS "AreaCode", i % 50 AS lines_of_code"""
+                 (ARRAY[10001, 10002, 10280, 99999])[1 + i % 4] AS zipcode, (i % 3)::float8 AS "AreaCode", i % 50 AS lines_of_code"""
     assert fitted(db, columns, 100) == (
         "items: using year, amount_paid, lines_of_code (l2); zipcode, AreaCode (category); "
+        'counted as missing in zipcode ("99999"); '
         "skipped passengerid, Order, seq (row number)"
     )
 
