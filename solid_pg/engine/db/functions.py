@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from solid_pg.engine.db.database import Database, changed
+from solid_pg.engine.db.database import Database, changed, value
 from solid_pg.engine.db.quoting import body, ident, literal
 from solid_pg.engine.db.relation import Relation
 
@@ -14,6 +14,20 @@ TAG_LENGTH = 14
 GUARD = "CALL solid_drop before this change"
 # A quoted type name ends in a double quote, so nothing inside one can match.
 _DEFAULT = re.compile(r" DEFAULT (\w+|'\w+')$")
+
+_SAME_FUNCTION = """
+SELECT oid::regprocedure::text FROM pg_proc
+WHERE pronamespace = $1::regnamespace AND proname = $2::name AND pg_get_userbyid(proowner) = current_user
+  AND COALESCE(proargnames, '{}') = $3::text[] AND ARRAY(SELECT unnest(proargtypes)) = $4::text[]::regtype[]::oid[]
+  AND prorettype = $5::regtype
+"""
+_SAME_TYPE = """
+SELECT c.oid::regclass::text FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
+WHERE relnamespace = $1::regnamespace AND relname = $2::name AND pg_get_userbyid(relowner) = current_user
+GROUP BY c.oid
+HAVING array_agg(attname::text ORDER BY attnum) = $3::text[]
+   AND array_agg(atttypid ORDER BY attnum) = $4::text[]::regtype[]::oid[]
+"""
 
 
 def new_prefix(sibling: str | None = None) -> str:
@@ -41,6 +55,12 @@ class Functions:
     public_schema: str
     in_extension: bool = True
     parallel: bool = True
+    retired: str | None = None
+    """The prefix of a generation that is about to be dropped.
+
+    A connection frees a function's plans when it is replaced, but never when it is dropped. So each of that
+    generation's objects that has the right signature is renamed and replaced, in place of making a new one.
+    """
 
     def private(self, name: str) -> str:
         return ident(self.private_schema, f"{self.prefix}_{name}")
@@ -54,17 +74,34 @@ class Functions:
     def _labels(self, labels: str | None) -> str:
         return labels or f"IMMUTABLE PARALLEL {'SAFE' if self.parallel else 'UNSAFE'}"
 
+    def _recycle(self, kind: str, name: str, find: str, fields: Sequence[str], *more: str) -> bool:
+        """Give `name` to the retired object of that name, if the query `find` says that it fits."""
+        if not self.retired:
+            return False
+        names, types = ([field.split(" ", 1)[side] for field in fields] for side in (0, 1))
+        found = value(self.db, find, ident(self.private_schema), f"{self.retired}_{name}", [*names], [*types], *more)
+        if found:
+            self.db.rows(f"ALTER {kind} {found} RENAME TO {ident(f'{self.prefix}_{name}')}")
+        return bool(found)
+
+    def _private(self, name: str, parameters: Sequence[str], returns: str, rest: str) -> str:
+        self._recycle("FUNCTION", name, _SAME_FUNCTION, parameters, returns)
+        self._create(self.private(name), parameters, returns, rest)
+        return self.private(name)
+
+    def composite(self, name: str, fields: Sequence[str]) -> str:
+        """A private composite type. Returns its name."""
+        if not self._recycle("TYPE", name, _SAME_TYPE, fields):
+            self.db.rows(f"CREATE TYPE {self.private(name)} AS ({', '.join(fields)})")
+        return self.private(name)
+
     def sql(self, name: str, parameters: Sequence[str], returns: str, result: str, labels: str | None = None) -> str:
         """A private SQL function. Returns its name."""
-        self._create(self.private(name), parameters, returns, f"LANGUAGE sql {self._labels(labels)} RETURN {result}")
-        return self.private(name)
+        return self._private(name, parameters, returns, f"LANGUAGE sql {self._labels(labels)} RETURN {result}")
 
     def plpgsql(self, name: str, parameters: Sequence[str], returns: str, code: str, labels: str | None = None) -> str:
         """A private PL/pgSQL function, which must set its `search_path` or qualify everything. Returns its name."""
-        self._create(
-            self.private(name), parameters, returns, f"LANGUAGE plpgsql {self._labels(labels)} AS {body(code)}"
-        )
-        return self.private(name)
+        return self._private(name, parameters, returns, f"LANGUAGE plpgsql {self._labels(labels)} AS {body(code)}")
 
     def public(
         self, name: str, parameters: Sequence[str], returns: str, result: str, comment: str, labels: str | None = None

@@ -32,6 +32,23 @@ def paper_factors(correlations: Floats, threshold: float) -> Floats:
     return factors
 
 
+class Hyperbola(NamedTuple):
+    """A value's mean distance from a sample of numbers: least in the middle, and the distance to there far out."""
+
+    centre: float
+    least: float
+
+    @classmethod
+    def fitted(cls, quantiles: Floats, typical: float) -> "Hyperbola":
+        """From evenly spaced quantiles and the mean distance between two values."""
+        centre = float(np.median(quantiles))
+        # By the triangle inequality no value is nearer on average than half that. Quantiles can miss a rare tail.
+        return cls(centre, max(float(np.abs(quantiles - centre).mean()), typical / 2))
+
+    def at(self, values: Floats) -> Floats:
+        return np.hypot(values - self.centre, self.least)
+
+
 class Estimator(NamedTuple):
     """The default method, as the generated SQL computes it."""
 
@@ -39,9 +56,14 @@ class Estimator(NamedTuple):
     typical: Floats
     """(attributes,): the mean distance without outliers, in scales. It is 1 for an attribute that has none."""
 
-    def fill(self, distances: Floats) -> Floats:
-        """`distances` (pairs, attributes) with estimates in place of NaN."""
+    def fill(self, distances: Floats, priors: Floats | None = None) -> Floats:
+        """`distances` (pairs, attributes) with estimates in place of NaN.
+
+        `priors` (pairs, attributes) is what each would be without evidence; NaN for the typical distance.
+        """
         shared = ~np.isnan(distances)
         factors = np.nan_to_num(self.factors)
-        estimates = (1 + np.where(shared, distances / self.typical, 0) @ factors) / (1 + shared @ factors)
-        return np.where(shared, distances, np.where(shared.any(axis=-1, keepdims=True), self.typical * estimates, 1))
+        usual = np.where(shared.any(axis=-1, keepdims=True), self.typical, 1)
+        prior = usual if priors is None else np.where(np.isnan(priors), usual, priors)
+        evidence = self.typical * (np.where(shared, distances / self.typical, 0) @ factors)
+        return np.where(shared, distances, (prior + evidence) / (1 + shared @ factors))
