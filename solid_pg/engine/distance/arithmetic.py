@@ -9,7 +9,7 @@ from solid_pg.engine.attributes.base import Attribute
 from solid_pg.engine.db.quoting import literal
 
 FLOAT = "double precision"
-PLUS, MINUS, TIMES, OVER, BELOW, ABOVE, EQUALS = (f" OPERATOR(pg_catalog.{symbol}) " for symbol in "+-*/<>=")
+PLUS, MINUS, TIMES, OVER, BELOW, ABOVE, AT_LEAST = (f" OPERATOR(pg_catalog.{x}) " for x in (*"+-*/<>", ">="))
 ZERO, ONE = literal(0.0), literal(1.0)
 
 

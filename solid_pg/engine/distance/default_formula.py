@@ -4,15 +4,11 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from solid_pg.engine import limits
-from solid_pg.engine.attributes.base import FLOOR, INTEGERS, NAN, Coded
+from solid_pg.engine.attributes.base import FLOOR, INFINITY, NAN
 from solid_pg.engine.db.quoting import array
 from solid_pg.engine.distance.arithmetic import (
     ABOVE,
-    BELOW,
-    EQUALS,
     FLOAT,
-    MINUS,
-    PLUS,
     TIMES,
     capped,
     flushed,
@@ -21,19 +17,28 @@ from solid_pg.engine.distance.arithmetic import (
     total,
     unless_zero,
 )
-from solid_pg.engine.distance.estimates import CombinerTerms, PatternTerms, Terms, VectorTerms
+from solid_pg.engine.distance.estimates import CombinerTerms, PatternTerms, ShardTerms, VectorTerms
 from solid_pg.engine.distance.formula import Pair
 from solid_pg.engine.distance.model import Model
+from solid_pg.engine.distance.priors import prior_sql
 
 # A function takes 100 arguments. More go in an array.
 _MOST_ARGUMENTS = 98
-# Up to this many attributes, every pattern of gaps gets a formula of its own: 256 short ones. Priors make them long.
-_MOST_PATTERNED, _MOST_PATTERNED_WITH_PRIORS = 8, 4
+# Up to this many attributes, every pattern of gaps gets a formula of its own: 256 short ones.
+_MOST_PATTERNED = 8
 _EQUAL = number(2 * FLOOR)
 
 
+def _below(x: str, limit: float) -> str:
+    """`x`, or NULL if it is NaN or not below the limit. It is evaluated once."""
+    return f"NULLIF(LEAST({x}, {number(limit)}), {number(limit)})"
+
+
 class DefaultFormula:
-    """The combiner takes the distance `d3` of attribute 3, or both values `t3` and `q3` of a number with a prior."""
+    """The combiner has one input for each attribute, since every argument and statement of PL/pgSQL is costly.
+
+    It is the unscaled distance, or NULL. For a number that only one row has, it is the prior with a minus sign.
+    """
 
     normalised: ClassVar[bool] = True
     unshared: ClassVar[str] = "estimated"
@@ -43,72 +48,57 @@ class DefaultFormula:
         self._attributes = model.attributes
         whole = sum(attribute.weight for attribute in model.attributes)
         self.weights = [attribute.weight / whole for attribute in model.attributes]
-        self._numbers = {i: a for i, a in enumerate(model.attributes) if a.quantiles and isinstance(a, Coded)}
-        self._metrics = [f"d{i}" for i in range(len(model.attributes))]
-        self._values = {i: (f"t{i}", f"q{i}") for i in self._numbers}
-        self._inputs = [name for i, metric in enumerate(self._metrics) for name in self._values.get(i, [metric])]
+        self._inputs = [f"d{i}" for i in range(len(model.attributes))]
         self._as_array = len(self._inputs) > _MOST_ARGUMENTS
         inputs = {"inputs": f"{FLOAT}[]"} if self._as_array else dict.fromkeys(self._inputs, FLOAT)
         self.parameters = {"same_gaps": "boolean"} | inputs
 
     def arguments(self, pair: Pair) -> list[str]:
         pair = pair.narrowed()
-        numbers = self._mapped(pair)
-        inputs = [sql for i, metric in enumerate(pair.metrics) for sql in numbers.get(i, [metric])]
+        inputs = pair.metrics
+        for i, (attribute, priors) in enumerate(zip(self._attributes, self._priors(pair), strict=True)):
+            if priors:
+                finite = f"NULLIF(NULLIF({inputs[i]}, {NAN}), {INFINITY})" if attribute.can_be_nan else inputs[i]
+                inputs[i] = f"COALESCE({finite}, {', '.join(f'-{_below(x, attribute.largest)}' for x in priors)})"
         if self._as_array:
             # Subscripts are slow in an array that holds a NULL.
             inputs = [array(f"COALESCE({sql}, {NAN})" for sql in inputs)]
-        return [self._same_gaps(pair, [i for i in range(len(self._attributes)) if i not in numbers]), *inputs]
+        # An input with a minus sign shows a gap in one row, so numbers need no test here.
+        return [self._same_gaps(pair, [i for i, a in enumerate(self._attributes) if not a.quantiles]), *inputs]
 
     def combiner(self) -> str:
-        few = len(self._metrics) <= (_MOST_PATTERNED_WITH_PRIORS if self._numbers else _MOST_PATTERNED)
-        terms = (PatternTerms if few else VectorTerms)(self._model, self._metrics, self._values)
-        farthest = f"GREATEST({', '.join(self._metrics)})"
+        inputs, schema = self._inputs, self._attributes[0].column.vector_schema
+        terms = (PatternTerms if len(inputs) <= _MOST_PATTERNED else VectorTerms)(self._model, inputs)
+        declarations = [f"{name} {schema}.vector" for name in terms.vectors()]
+        if self._as_array:
+            declarations += [f"{d} {FLOAT} := NULLIF(inputs[{i + 1}], 'NaN')" for i, d in enumerate(inputs)]
         smallest_cap = number(min(attribute.largest for attribute in self._attributes))
-        both_or_neither = (f"NOT pg_catalog.num_nulls({t}, {q}){EQUALS}1" for t, q in self._values.values())
-        identical = "\n           AND ".join([f"{farthest}{BELOW}{_EQUAL} AND same_gaps", *both_or_neither])
+        differ = "\n            OR ".join(f"pg_catalog.abs({d}){ABOVE}{_EQUAL}" for d in inputs)
         lines = [
-            "DECLARE",
-            *(f"    {declaration};" for declaration in self._declarations(terms)),
-            f"    farthest {FLOAT} := {farthest};",
+            "-- Each input is an attribute's distance. It is negative, minus the prior, if only one row has a number.",
+            *(["DECLARE", *(f"    {line};" for line in declarations)] if declarations else []),
             "BEGIN",
-            f"    IF farthest{BELOW}{_EQUAL} OR farthest{ABOVE}{smallest_cap} THEN",
-            "        -- What is not finite is missing, huge distances are capped, and identical rows are at 0.",
-            *(f"        {statement};" for statement in self._cleaning()),
-            f"        IF {identical} THEN",
-            "            RETURN 0;",
-            "        END IF;",
+            "    -- Huge distances are capped, and those that are not finite are missing.",
+            f"    IF GREATEST({', '.join(inputs)}){ABOVE}{smallest_cap} THEN",
+            *(f"        {d} := {capped(a, d)};" for a, d in zip(self._attributes, inputs, strict=True)),
             "    END IF;",
             *(f"    {name} := {cells};" for name, cells in terms.vectors().items()),
-            "    -- Each term is an attribute's distance, or else its estimate: (prior + evidence) / (1 + factors).",
-            "    IF w IS NULL THEN",
-            f"        RETURN {flushed(terms.distance(self.weights))};",
-            "    END IF;",
-            f"    RETURN {flushed(self._reweighted(terms))};",
+            "    RETURN CASE",
+            "        -- Identical rows.",
+            f"        WHEN same_gaps AND ({differ}) IS NOT TRUE",
+            f"            AND COALESCE({', '.join(inputs)}) IS NOT NULL THEN 0",
+            "        -- With the fitted weights. An estimate is (prior + evidence) / (1 + the shared factors).",
+            f"        WHEN w IS NULL THEN {flushed(terms.distance(self.weights))}",
+            "        -- With the query's weights.",
+            f"        ELSE {flushed(self._reweighted(terms))}",
+            "    END;",
             "END",
         ]
         return "\n".join(lines)
 
-    def _declarations(self, terms: CombinerTerms) -> list[str]:
-        lines = [f"{name} {self._attributes[0].column.vector_schema}.vector" for name in terms.vectors()]
-        if self._as_array:
-            lines += [f"{name} {FLOAT} := NULLIF(inputs[{i + 1}], 'NaN')" for i, name in enumerate(self._inputs)]
-        for i, (t, q) in self._values.items():
-            coarse = self._attributes[i].column.type_name in (*INTEGERS, "float4")
-            floor = "" if coarse else f"{PLUS}{number(FLOOR)}"
-            lines.append(f"{self._metrics[i]} {FLOAT} := pg_catalog.abs({t}{MINUS}{q}){floor}")
-        return lines
-
-    def _cleaning(self) -> list[str]:
-        values = (x for i, both in self._values.items() if self._attributes[i].can_be_nan for x in both)
-        return [
-            *(f"{x} := CASE WHEN pg_catalog.abs({x}){BELOW}'Infinity' THEN {x} END" for x in values),
-            *(f"{d} := {capped(a, d)}" for a, d in zip(self._attributes, self._metrics, strict=True)),
-        ]
-
     def _reweighted(self, terms: CombinerTerms) -> str:
         lines = []
-        for p in range(len(self._metrics)):
+        for p in range(len(self._inputs)):
             weight = f"w[{p + 1}]"
             estimate = unless_zero(weight, terms.estimate(p, 1.0))
             lines.append(f"{weight}{TIMES}{terms.measured_or(p, 1.0, estimate)}")
@@ -125,8 +115,7 @@ class DefaultFormula:
         metrics = pair.metrics
 
         def guarded(complete: list[str], terms: list[str], lightest: float) -> str:
-            huge = number(limits.LARGEST_DISTANCE * lightest / unit)
-            distance = flushed(times(f"NULLIF(LEAST({total(terms)}, {huge}), {huge})", unit))
+            distance = flushed(times(_below(total(terms), limits.LARGEST_DISTANCE * lightest / unit), unit))
             return f"CASE WHEN {' AND '.join(complete)} THEN {distance} END"
 
         counted = [i for i, weight in enumerate(self.weights) if weight]
@@ -147,7 +136,7 @@ class DefaultFormula:
         pair = pair.narrowed()
         metrics = [capped(a, metric) for a, metric in zip(self._attributes, pair.metrics, strict=True)]
         shared = [f"{t} AND {q}" for t, q in zip(pair.has(pair.t), pair.has(pair.q), strict=True)]
-        terms = Terms(self._model, metrics, shared, self._mapped(pair))
+        terms = ShardTerms(self._model, metrics, shared, self._priors(pair))
         distance = total(
             unless_zero(weight, f"{weight} * {terms.measured_or(p, 1.0, terms.estimate(p, 1.0))}")
             for p, weight in enumerate(weights)
@@ -156,8 +145,9 @@ class DefaultFormula:
         identical = f"{self._same_gaps(pair, range(len(metrics)))} AND {agree} AND ({' OR '.join(shared)})"
         return f"CASE WHEN {identical} THEN 0 ELSE {flushed(distance)} END"
 
-    def _mapped(self, pair: Pair) -> dict[int, tuple[str, str]]:
-        return {i: (a.mapped(pair.t[i]), a.mapped(pair.q[i])) for i, a in self._numbers.items()}
+    def _priors(self, pair: Pair) -> list[list[str]]:
+        """The query's comes first, since the planner can work it out if the query is a constant."""
+        return [prior_sql(a, (q, t)) for a, q, t in zip(self._attributes, pair.q, pair.t, strict=True)]
 
     def _same_gaps(self, pair: Pair, positions: Sequence[int]) -> str:
         """Whether the rows lack the same of these attributes; may be false too if they differ in a value.

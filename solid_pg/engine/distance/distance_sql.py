@@ -80,9 +80,7 @@ class DistanceSql:
         helpers = [functions.private(metric_helper(i)) for i in range(len(attributes))]
         rows = Pair(attributes, helpers, operands(attributes, "(t)"), operands(attributes, "(q)"))
         distance = self._write_row_distance(rows)
-        self._write_overloads(
-            self._table, *(f"{distance}($1, $2, {w}, false)" for w in ("NULL", f"{weights}($3, NULL)"))
-        )
+        self._write_overloads(self._table, *(f"{distance}($1, $2, {w})" for w in ("NULL", f"{weights}($3, NULL)")))
         self._write_explain(self._table, rows, f"unnest({query.names}, {weights}($3, NULL))")
 
         json = replace(rows, q=query.operands("(q)"), named=query.named("(q)"))
@@ -91,7 +89,7 @@ class DistanceSql:
         # The text overloads take an uncast literal, which would otherwise be read as a row.
         for q_type in ("jsonb", "text"):
             plain, weighted = (query.parsed("$2::jsonb", given) for given in ("NULL", "$3"))
-            self._write_overloads(q_type, f"{distance}($1, {plain}, false)", f"{distance}($1, {weighted}, false)")
+            self._write_overloads(q_type, f"{distance}($1, {plain})", f"{distance}($1, {weighted})")
             named_weights = f"unnest({query.names}, {weights}($3, $2::jsonb))"
             self._write_explain(q_type, parsed, named_weights, f"{weighted} parsed,", "WHERE parsed.named[position]")
 
@@ -112,6 +110,7 @@ class DistanceSql:
         That happens when an argument is a sub-select or costly. PostgreSQL then sets the body up anew for each row,
         which for a long expression costs many times more than a call to PL/pgSQL. Both ways give the same distance.
         """
+        prefix = self._functions.prefix
         self._functions.plpgsql(
             "inlined",
             [],
@@ -120,9 +119,10 @@ class DistanceSql:
     stack text;
 BEGIN
     GET DIAGNOSTICS stack = PG_CONTEXT;
-    -- solid_dist is always inlined. So is the caller if its line says the same, in whatever language.
-    RETURN replace(split_part(stack, chr(10), 2), {literal(f"{self._functions.prefix}_distance")}, 'solid_dist')
-           = split_part(stack, chr(10), 3);
+    -- The overload of solid_dist is inlined. So is our caller if its line says the same, in whatever language.
+    RETURN replace(split_part(stack, chr(10), 2), {literal(f"{prefix}_distance")}, 'solid_dist')
+           = split_part(stack, chr(10), 3)
+        OR stack ~ {literal(f"{prefix}_[a-z]+_compiled")};
 END""",
             f"IMMUTABLE PARALLEL SAFE SET search_path = {SAFE_PATH}",
         )
@@ -140,10 +140,10 @@ END""",
     def _write_distance(self, parameters: dict[str, str], result: str, name: str = "distance") -> str:
         """An SQL function to inline. Where it is not, it calls a PL/pgSQL function, into which it is inlined."""
         functions, arguments = self._functions, ", ".join(parameters)
-        code = f"BEGIN\n    RETURN {functions.private(name)}({arguments}, true);\nEND"
+        code = f"BEGIN\n    RETURN {functions.private(name)}({arguments});\nEND"
         compiled = functions.plpgsql(f"{name}_compiled", _parameters(parameters), FLOAT, code, self._stable)
-        either = f"CASE WHEN inline OR {functions.private('inlined')}() THEN {result} ELSE {compiled}({arguments}) END"
-        return functions.sql(name, [*_parameters(parameters), "inline boolean"], FLOAT, either, self._stable)
+        either = f"CASE WHEN {functions.private('inlined')}() THEN {result} ELSE {compiled}({arguments}) END"
+        return functions.sql(name, _parameters(parameters), FLOAT, either, self._stable)
 
     def _write_row_distance(self, pair: Pair) -> str:
         parameters = {"t": self._table, "q": self._table, "w": f"{FLOAT}[]"}
@@ -156,7 +156,7 @@ END""",
         by_columns = columns | {"q": self._table, "w": f"{FLOAT}[]"}
         self._write_distance(by_columns, self._distance(replace(pair, t=cells), "w"), "wide")
         call = f"{self._functions.private('wide_compiled')}({', '.join(x.sql for x in pair.t)}, q, w)"
-        return self._functions.sql("distance", [*_parameters(parameters), "inline boolean"], FLOAT, call, self._stable)
+        return self._functions.sql("distance", _parameters(parameters), FLOAT, call, self._stable)
 
     def _write_overloads(self, q_type: str, plain: str, weighted: str) -> None:
         """Each uses every argument once, so that it is inlined."""

@@ -5,35 +5,41 @@ from collections.abc import Sequence
 import numpy as np
 
 from solid_pg.engine.db.quoting import array, literal
-from solid_pg.engine.distance.arithmetic import BELOW, ONE, OVER, PLUS, ZERO, number, times, total
+from solid_pg.engine.distance.arithmetic import AT_LEAST, BELOW, ONE, OVER, PLUS, ZERO, number, times, total
 from solid_pg.engine.distance.model import Model
-from solid_pg.engine.distance.priors import curve
 from solid_pg.methods.arrays import Floats
 
 _NEXT_LINE = "\n" + " " * 16
+# With a scale in this range, single precision holds an attribute's unscaled distances, up to the cap of 1e30 scales.
+_ORDINARY_SCALES = (1e-6, 1e6)
 
 
 class Terms:
-    """With every sum written out, from what postgres_fdw can send to a shard. That excludes COALESCE and LEAST."""
+    """The formula, with every sum written out. Distances and priors are unscaled."""
 
-    def __init__(
-        self, model: Model, metrics: Sequence[str], shared: Sequence[str], numbers: dict[int, tuple[str, str]]
-    ) -> None:
-        """`metrics` are unscaled and finite, or NULL. `numbers` are both rows' values where there is a prior."""
+    def __init__(self, model: Model, metrics: Sequence[str], shared: Sequence[str]) -> None:
         self._attributes = model.attributes
         self._estimator = model.estimator
         self._factors = np.nan_to_num(self._estimator.factors)
-        self._metrics, self._shared, self._numbers = metrics, shared, numbers
+        self._metrics, self._shared = metrics, shared
 
     def measured_or(self, a: int, factor: float, otherwise: str) -> str:
         return f"CASE WHEN {self._shared[a]} THEN {self._scaled(a, factor)} ELSE {otherwise} END"
 
     def estimate(self, p: int, weight: float) -> str:
-        if not self._factors[:, p].any():
-            return self._prior(p, weight)
-        typical = self._estimator.typical
-        evidence, mass = self._sums(weight * typical[p] * self._factors[:, p] / typical, self._factors[:, p])
-        return f"({self._prior(p, weight)}{_NEXT_LINE}{PLUS}{evidence}){_NEXT_LINE}{OVER}{mass}"
+        typical, factors = self._estimator.typical, self._factors[:, p]
+        usual = literal(float(weight * typical[p]))
+        if typical[p] < 1:
+            usual = f"CASE WHEN {self._any_shared} THEN {usual} ELSE {literal(float(weight))} END"
+        prior = self._prior_or(p, weight, usual) if self._attributes[p].quantiles else usual
+        if not factors.any():
+            return prior
+        evidence, mass = self._sums(weight * typical[p] * factors / typical, factors)
+        return f"({prior}{_NEXT_LINE}{PLUS}{evidence}){_NEXT_LINE}{OVER}{mass}"
+
+    @property
+    def _any_shared(self) -> str:
+        return " OR ".join(self._shared)
 
     def _scaled(self, a: int, factor: float) -> str:
         return times(self._metrics[a], factor / self._attributes[a].scale)
@@ -44,41 +50,44 @@ class Terms:
         masses = (f"CASE WHEN {self._shared[a]} THEN {literal(float(factors[a]))} ELSE {ZERO} END" for a in compatible)
         return total(self.measured_or(a, slopes[a], ZERO) for a in compatible), total([ONE, *masses])
 
-    def _prior(self, p: int, weight: float) -> str:
-        typical = self._attributes[p].typical
-        usual = literal(float(weight * typical))
-        if typical < 1:
-            usual = f"CASE WHEN {' OR '.join(self._shared)} THEN {usual} ELSE {literal(float(weight))} END"
-        return self._own_prior(p, weight, usual) if p in self._numbers else usual
+    def _prior_or(self, p: int, factor: float, otherwise: str) -> str:
+        raise NotImplementedError
 
-    def _own_prior(self, p: int, weight: float, otherwise: str) -> str:
-        attribute = self._attributes[p]
-        cases = (
-            f"WHEN {prior}{BELOW}{number(attribute.largest)} THEN {times(prior, weight / attribute.scale)}"
-            for prior in (self._hyperbola(p, x) for x in self._numbers[p])
-        )
+
+class ShardTerms(Terms):
+    """From what postgres_fdw can send to a shard, which excludes COALESCE, NULLIF and LEAST."""
+
+    def __init__(
+        self, model: Model, metrics: Sequence[str], shared: Sequence[str], priors: Sequence[Sequence[str]]
+    ) -> None:
+        """`priors` has those of both rows' values, for each attribute."""
+        super().__init__(model, metrics, shared)
+        self._priors = priors
+
+    def _prior_or(self, p: int, factor: float, otherwise: str) -> str:
+        cap, scale = number(self._attributes[p].largest), self._attributes[p].scale
+        cases = (f"WHEN {prior}{BELOW}{cap} THEN {times(prior, factor / scale)}" for prior in self._priors[p])
         return f"CASE {' '.join(cases)} ELSE {otherwise} END"
-
-    def _hyperbola(self, p: int, x: str) -> str:
-        """The distance between two points is PostgreSQL's hypot, which neither overflows nor underflows."""
-        centre, least = map(number, curve(self._attributes[p]) or ())
-        return f"(pg_catalog.point({x}, 0) OPERATOR(pg_catalog.<->) '({centre},{least})')"
 
 
 class CombinerTerms(Terms):
-    """On the combiner's variables."""
+    """On the combiner's inputs: each is a distance, a prior with a minus sign, or NULL."""
 
-    def __init__(self, model: Model, metrics: Sequence[str], numbers: dict[int, tuple[str, str]]) -> None:
-        super().__init__(model, metrics, [f"{metric} IS NOT NULL" for metric in metrics], numbers)
+    def __init__(self, model: Model, inputs: Sequence[str]) -> None:
+        tests = (f"{AT_LEAST}0" if attribute.quantiles else " IS NOT NULL" for attribute in model.attributes)
+        super().__init__(model, inputs, [d + test for d, test in zip(inputs, tests, strict=True)])
 
     def measured_or(self, a: int, factor: float, otherwise: str) -> str:
+        if self._attributes[a].quantiles:
+            return super().measured_or(a, factor, otherwise)
         return f"COALESCE({self._scaled(a, factor)}, {otherwise})"
 
-    def _own_prior(self, p: int, weight: float, otherwise: str) -> str:
-        """LEAST turns NULL, NaN and infinity alike into the cap."""
-        attribute, cap = self._attributes[p], number(self._attributes[p].largest)
-        prior = self._hyperbola(p, f"COALESCE({', '.join(self._numbers[p])})")
-        return f"COALESCE({times(f'NULLIF(LEAST({prior}, {cap}), {cap})', weight / attribute.scale)}, {otherwise})"
+    @property
+    def _any_shared(self) -> str:
+        return f"GREATEST({', '.join(self._metrics)}){AT_LEAST}0"
+
+    def _prior_or(self, p: int, factor: float, otherwise: str) -> str:
+        return f"COALESCE({self._scaled(p, -factor)}, {otherwise})"
 
     def vectors(self) -> dict[str, str]:
         """Variables that the terms need: each one's name, and its cells."""
@@ -91,7 +100,7 @@ class CombinerTerms(Terms):
 
 
 class PatternTerms(CombinerTerms):
-    """For few attributes. Once it is known which are shared, the distance is linear in theirs and in the priors."""
+    """For few attributes. Once it is known which are shared, the distance is linear in the inputs."""
 
     def distance(self, weights: Sequence[float]) -> str:
         return self._branch(np.array(weights), [])
@@ -99,33 +108,39 @@ class PatternTerms(CombinerTerms):
     def _branch(self, weights: Floats, shared: list[bool]) -> str:
         count = len(self._metrics)
         if len(shared) < count:
-            without, with_it = (self._branch(weights, [*shared, has]) for has in (False, True))
+            with_it, without = (self._branch(weights, [*shared, has]) for has in (True, False))
             indent = "\n" + "  " * (len(shared) + 6)
-            return f"CASE WHEN {self._metrics[len(shared)]} IS NULL{indent}THEN {without}{indent}ELSE {with_it} END"
-        # Its value with every distance and prior at 0, then with each at 1.
+            return f"CASE WHEN {self._shared[len(shared)]}{indent}THEN {with_it}{indent}ELSE {without} END"
+        # Its value with every input at 0, then with each at 1.
         probes = np.eye(count + 1)[:, 1:]
-        own = np.isin(np.arange(count), list(self._numbers))
-        filled = self._estimator.fill(np.where(shared, probes, np.nan), np.where(own, probes, np.nan))
-        constant, *at_one = filled @ weights
-        terms = [literal(float(constant))]
+        priors = np.where([bool(attribute.quantiles) for attribute in self._attributes], probes, np.nan)
+        constant, *at_one = self._estimator.fill(np.where(shared, probes, np.nan), priors) @ weights
+        terms = [literal(float(constant))] if constant else []
         for a, slope in enumerate(np.array(at_one) - constant):
             if slope > 0:
                 usual = number(slope * (self._attributes[a].typical if any(shared) else 1))
-                terms.append(self._scaled(a, slope) if shared[a] else self._own_prior(a, slope, usual))
+                terms.append(self._scaled(a, slope) if shared[a] else self._prior_or(a, slope, usual))
         return total(terms)
 
 
 class VectorTerms(CombinerTerms):
     """For many attributes, where two inner products cost less than an estimate's sums written out."""
 
+    @property
+    def _units(self) -> Floats:
+        """One scale of each attribute, as `distances` holds it. A cell that needs no scaling saves a product."""
+        low, high = _ORDINARY_SCALES
+        return np.array([attribute.scale if low < attribute.scale < high else 1.0 for attribute in self._attributes])
+
     def vectors(self) -> dict[str, str]:
+        cells = (f"GREATEST({self._scaled(a, unit)}, 0)" for a, unit in enumerate(self._units))
         return {
-            "distances": array(self.measured_or(a, 1.0, "0") for a in range(len(self._metrics))),
-            "shared": array(["1", *(f"({shared})::integer" for shared in self._shared)]),
+            "distances": array(cells),
+            "shared": array(["1", *(f"CASE WHEN {shared} THEN 1 ELSE 0 END" for shared in self._shared)]),
         }
 
     def _sums(self, slopes: Floats, factors: Floats) -> tuple[str, str]:
-        return self._product("distances", slopes), self._product("shared", np.r_[1, factors])
+        return self._product("distances", slopes / self._units), self._product("shared", np.r_[1, factors])
 
     def _product(self, vector: str, factors: Floats) -> str:
         schema = self._attributes[0].column.vector_schema

@@ -5,19 +5,26 @@ from collections.abc import Sequence
 import numpy as np
 
 from solid_pg.engine import limits
-from solid_pg.engine.attributes.base import Attribute
+from solid_pg.engine.attributes.base import Attribute, Operand
+from solid_pg.engine.attributes.scalar import Scalar
+from solid_pg.engine.distance.arithmetic import number
 from solid_pg.methods.arrays import Floats
 from solid_pg.methods.distance.factors import Hyperbola
 
 
-def curve(attribute: Attribute) -> Hyperbola | None:
-    """The prior as a function of the mapped value, unscaled. None for an attribute without quantiles."""
-    if not attribute.quantiles:
-        return None
+def _curve(attribute: Attribute) -> Hyperbola:
+    """The prior as a function of the mapped value, unscaled."""
     middle, least = Hyperbola.fitted(np.array(attribute.quantiles), attribute.typical)
-    # Generated SQL is public and a median is some row's value, so it is rounded, to a hundredth of a usual distance.
-    step = attribute.scale * attribute.typical / 100
-    return Hyperbola(round((attribute.centre + middle * attribute.scale) / step) * step, least * attribute.scale)
+    return Hyperbola(attribute.centre + middle * attribute.scale, least * attribute.scale)
+
+
+def prior_sql(attribute: Attribute, values: Sequence[Operand]) -> list[str]:
+    """SQL for each value's unscaled prior, which is not finite if the value is not. Empty without quantiles."""
+    if not attribute.quantiles or not isinstance(attribute, Scalar):
+        return []
+    # The distance between two points is PostgreSQL's hypot, which neither overflows nor underflows.
+    vertex = ", ".join(map(number, _curve(attribute)))
+    return [f"(point({attribute.measurable(x)}, 0) <-> point({vertex}))" for x in values]
 
 
 def priors(attributes: Sequence[Attribute], values: Floats) -> Floats:
@@ -27,6 +34,6 @@ def priors(attributes: Sequence[Attribute], values: Floats) -> Floats:
     """
     found = np.full(values.shape, np.nan)
     for place, attribute in enumerate(attributes):
-        if hyperbola := curve(attribute):
-            found[..., place] = hyperbola.at(values[..., place]) / attribute.scale
+        if attribute.quantiles:
+            found[..., place] = _curve(attribute).at(values[..., place]) / attribute.scale
     return np.where(found < limits.LARGEST_DISTANCE, found, np.nan)

@@ -54,6 +54,7 @@ class JsonQuery:
         keys = [f"'a{i}', query -> names[{i + 1}]" for i in range(len(self._types))]
         objects = (", ".join(keys[start : start + _MOST_KEYS]) for start in range(0, len(keys), _MOST_KEYS))
         checks = "".join(self._width_check(i, a) for i, a in enumerate(self._attributes) if isinstance(a, Series))
+        checks += "".join(self._value_check(i, a) for i, a in enumerate(self._attributes))
         return self._functions.plpgsql(
             "parse",
             ["query jsonb", "relation regclass", *parameters],
@@ -83,6 +84,16 @@ BEGIN
 END""",
             f"{volatility} {_PARSER}",
         )
+
+    def _value_check(self, position: int, attribute: Attribute) -> str:
+        invalid = attribute.invalid(Operand(f"q.a{position}", self._types[position][1]))
+        if not invalid:
+            return ""
+        return f"""
+    IF ({invalid}) THEN
+        RAISE data_exception USING HINT = {literal(attribute.expects)}, MESSAGE = format(
+            'the query has an invalid value for column "%s" of %s', names[{position + 1}], {_LABEL});
+    END IF;"""
 
     @staticmethod
     def _width_check(position: int, attribute: Attribute) -> str:
