@@ -9,7 +9,7 @@ from solid_pg.engine.attributes.base import Attribute
 from solid_pg.engine.db.quoting import literal
 
 FLOAT = "double precision"
-PLUS, MINUS, TIMES, OVER, BELOW, ABOVE, AT_LEAST = (f" OPERATOR(pg_catalog.{x}) " for x in (*"+-*/<>", ">="))
+PLUS, MINUS, TIMES, OVER, BELOW, ABOVE = (f" OPERATOR(pg_catalog.{symbol}) " for symbol in "+-*/<>")
 ZERO, ONE = literal(0.0), literal(1.0)
 
 
@@ -31,6 +31,11 @@ def times(term: str, factor: float) -> str:
 def flushed(distance: str) -> str:
     """Rounds off what FLOOR added to each difference, so that equal rows are at exactly 0."""
     return f"({distance}{PLUS}1e-30{MINUS}1e-30)"
+
+
+def below(x: str, limit: float) -> str:
+    """`x`, or NULL if it is NaN or not below the limit. It is evaluated once."""
+    return f"NULLIF(LEAST({x}, {number(limit)}), {number(limit)})"
 
 
 def capped(attribute: Attribute, metric: str) -> str:

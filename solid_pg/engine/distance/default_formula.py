@@ -4,12 +4,15 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 from solid_pg.engine import limits
-from solid_pg.engine.attributes.base import FLOOR, INFINITY, NAN
+from solid_pg.engine.attributes.base import FLOOR, NAN
+from solid_pg.engine.attributes.scalar import Scalar
 from solid_pg.engine.db.quoting import array
 from solid_pg.engine.distance.arithmetic import (
     ABOVE,
+    BELOW,
     FLOAT,
     TIMES,
+    below,
     capped,
     flushed,
     number,
@@ -17,7 +20,7 @@ from solid_pg.engine.distance.arithmetic import (
     total,
     unless_zero,
 )
-from solid_pg.engine.distance.estimates import CombinerTerms, PatternTerms, ShardTerms, VectorTerms
+from solid_pg.engine.distance.estimates import CombinerTerms, PatternTerms, Terms, VectorTerms
 from solid_pg.engine.distance.formula import Pair
 from solid_pg.engine.distance.model import Model
 from solid_pg.engine.distance.priors import prior_sql
@@ -29,16 +32,8 @@ _MOST_PATTERNED = 8
 _EQUAL = number(2 * FLOOR)
 
 
-def _below(x: str, limit: float) -> str:
-    """`x`, or NULL if it is NaN or not below the limit. It is evaluated once."""
-    return f"NULLIF(LEAST({x}, {number(limit)}), {number(limit)})"
-
-
 class DefaultFormula:
-    """The combiner has one input for each attribute, since every argument and statement of PL/pgSQL is costly.
-
-    It is the unscaled distance, or NULL. For a number that only one row has, it is the prior with a minus sign.
-    """
+    """The combiner takes each attribute's distance, as `d3`, and each number's prior, as `prior3`."""
 
     normalised: ClassVar[bool] = True
     unshared: ClassVar[str] = "estimated"
@@ -48,48 +43,45 @@ class DefaultFormula:
         self._attributes = model.attributes
         whole = sum(attribute.weight for attribute in model.attributes)
         self.weights = [attribute.weight / whole for attribute in model.attributes]
-        self._inputs = [f"d{i}" for i in range(len(model.attributes))]
+        self._numbers = {i: a for i, a in enumerate(model.attributes) if isinstance(a, Scalar) and a.quantiles}
+        self._metrics = [f"d{i}" for i in range(len(model.attributes))]
+        self._priors = {i: f"prior{i}" for i in self._numbers}
+        self._inputs = [*self._metrics, *self._priors.values()]
         self._as_array = len(self._inputs) > _MOST_ARGUMENTS
         inputs = {"inputs": f"{FLOAT}[]"} if self._as_array else dict.fromkeys(self._inputs, FLOAT)
         self.parameters = {"same_gaps": "boolean"} | inputs
 
     def arguments(self, pair: Pair) -> list[str]:
         pair = pair.narrowed()
-        inputs = pair.metrics
-        for i, (attribute, priors) in enumerate(zip(self._attributes, self._priors(pair), strict=True)):
-            if priors:
-                finite = f"NULLIF(NULLIF({inputs[i]}, {NAN}), {INFINITY})" if attribute.can_be_nan else inputs[i]
-                inputs[i] = f"COALESCE({finite}, {', '.join(f'-{_below(x, attribute.largest)}' for x in priors)})"
+        inputs = [*pair.metrics, *(prior_sql(a, pair.t[i], pair.q[i]) for i, a in self._numbers.items())]
         if self._as_array:
             # Subscripts are slow in an array that holds a NULL.
             inputs = [array(f"COALESCE({sql}, {NAN})" for sql in inputs)]
-        # An input with a minus sign shows a gap in one row, so numbers need no test here.
-        return [self._same_gaps(pair, [i for i, a in enumerate(self._attributes) if not a.quantiles]), *inputs]
+        return [self._same_gaps(pair), *inputs]
 
     def combiner(self) -> str:
-        inputs, schema = self._inputs, self._attributes[0].column.vector_schema
-        terms = (PatternTerms if len(inputs) <= _MOST_PATTERNED else VectorTerms)(self._model, inputs)
+        """Few statements, since each costs PL/pgSQL as much as twenty operators."""
+        metrics, schema = self._metrics, self._attributes[0].column.vector_schema
+        terms = (PatternTerms if len(metrics) <= _MOST_PATTERNED else VectorTerms)(self._model, metrics, self._priors)
         declarations = [f"{name} {schema}.vector" for name in terms.vectors()]
         if self._as_array:
-            declarations += [f"{d} {FLOAT} := NULLIF(inputs[{i + 1}], 'NaN')" for i, d in enumerate(inputs)]
+            declarations += [f"{x} {FLOAT} := NULLIF(inputs[{i + 1}], 'NaN')" for i, x in enumerate(self._inputs)]
         smallest_cap = number(min(attribute.largest for attribute in self._attributes))
-        differ = "\n            OR ".join(f"pg_catalog.abs({d}){ABOVE}{_EQUAL}" for d in inputs)
+        farthest = f"GREATEST({', '.join(metrics)})"
         lines = [
-            "-- Each input is an attribute's distance. It is negative, minus the prior, if only one row has a number.",
             *(["DECLARE", *(f"    {line};" for line in declarations)] if declarations else []),
             "BEGIN",
-            "    -- Huge distances are capped, and those that are not finite are missing.",
-            f"    IF GREATEST({', '.join(inputs)}){ABOVE}{smallest_cap} THEN",
-            *(f"        {d} := {capped(a, d)};" for a, d in zip(self._attributes, inputs, strict=True)),
+            "    -- A huge distance is capped, and one that is not finite is missing.",
+            f"    IF {farthest}{ABOVE}{smallest_cap} THEN",
+            *(f"        {d} := {capped(a, d)};" for a, d in zip(self._attributes, metrics, strict=True)),
             "    END IF;",
             *(f"    {name} := {cells};" for name, cells in terms.vectors().items()),
             "    RETURN CASE",
             "        -- Identical rows.",
-            f"        WHEN same_gaps AND ({differ}) IS NOT TRUE",
-            f"            AND COALESCE({', '.join(inputs)}) IS NOT NULL THEN 0",
-            "        -- With the fitted weights. An estimate is (prior + evidence) / (1 + the shared factors).",
+            f"        WHEN same_gaps AND {farthest}{BELOW}{_EQUAL} THEN 0",
+            "        -- The fitted weights. A term is a distance, or else (prior + evidence) / (1 + shared factors).",
             f"        WHEN w IS NULL THEN {flushed(terms.distance(self.weights))}",
-            "        -- With the query's weights.",
+            "        -- The query's weights.",
             f"        ELSE {flushed(self._reweighted(terms))}",
             "    END;",
             "END",
@@ -98,7 +90,7 @@ class DefaultFormula:
 
     def _reweighted(self, terms: CombinerTerms) -> str:
         lines = []
-        for p in range(len(self._inputs)):
+        for p in range(len(self._metrics)):
             weight = f"w[{p + 1}]"
             estimate = unless_zero(weight, terms.estimate(p, 1.0))
             lines.append(f"{weight}{TIMES}{terms.measured_or(p, 1.0, estimate)}")
@@ -115,7 +107,7 @@ class DefaultFormula:
         metrics = pair.metrics
 
         def guarded(complete: list[str], terms: list[str], lightest: float) -> str:
-            distance = flushed(times(_below(total(terms), limits.LARGEST_DISTANCE * lightest / unit), unit))
+            distance = flushed(times(below(total(terms), limits.LARGEST_DISTANCE * lightest / unit), unit))
             return f"CASE WHEN {' AND '.join(complete)} THEN {distance} END"
 
         counted = [i for i, weight in enumerate(self.weights) if weight]
@@ -136,29 +128,26 @@ class DefaultFormula:
         pair = pair.narrowed()
         metrics = [capped(a, metric) for a, metric in zip(self._attributes, pair.metrics, strict=True)]
         shared = [f"{t} AND {q}" for t, q in zip(pair.has(pair.t), pair.has(pair.q), strict=True)]
-        terms = ShardTerms(self._model, metrics, shared, self._priors(pair))
+        priors = {i: prior_sql(a, pair.t[i], pair.q[i], for_shards=True) for i, a in self._numbers.items()}
+        terms = Terms(self._model, metrics, shared, priors)
         distance = total(
             unless_zero(weight, f"{weight} * {terms.measured_or(p, 1.0, terms.estimate(p, 1.0))}")
             for p, weight in enumerate(weights)
         )
         agree = " AND ".join(f"({metric} IS NULL OR {metric} < {_EQUAL})" for metric in metrics)
-        identical = f"{self._same_gaps(pair, range(len(metrics)))} AND {agree} AND ({' OR '.join(shared)})"
+        identical = f"{self._same_gaps(pair)} AND {agree} AND ({' OR '.join(shared)})"
         return f"CASE WHEN {identical} THEN 0 ELSE {flushed(distance)} END"
 
-    def _priors(self, pair: Pair) -> list[list[str]]:
-        """The query's comes first, since the planner can work it out if the query is a constant."""
-        return [prior_sql(a, (q, t)) for a, q, t in zip(self._attributes, pair.q, pair.t, strict=True)]
-
-    def _same_gaps(self, pair: Pair, positions: Sequence[int]) -> str:
-        """Whether the rows lack the same of these attributes; may be false too if they differ in a value.
+    def _same_gaps(self, pair: Pair) -> str:
+        """Whether the rows lack the same attributes; may be false too if they differ in a value.
 
         It stops at the first difference, and tests for NULL before anything that would fetch a vector.
         """
         metrics, t_has, q_has = pair.metrics, pair.has(pair.t), pair.has(pair.q)
         cheap, costly = [], []
-        for i in positions:
-            if self._attributes[i].can_be_nan:
+        for i, attribute in enumerate(self._attributes):
+            if attribute.can_be_nan:
                 costly.append(f"CASE WHEN {metrics[i]} < {_EQUAL} THEN true ELSE NOT ({t_has[i]} OR {q_has[i]}) END")
             else:
                 cheap.append(f"{t_has[i]} = {q_has[i]}")
-        return " AND ".join(cheap + costly) or "true"
+        return " AND ".join(cheap + costly)

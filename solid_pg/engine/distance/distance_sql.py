@@ -175,7 +175,8 @@ END""",
             "solid_explain",
             [f"t {self._table}", f"q {q_type}", "weights jsonb DEFAULT NULL"],
             _EXPLAINED,
-            f"""SELECT name, d, w, CASE WHEN shared[position] THEN 'measured' ELSE {literal(formula.unshared)} END, d * w
+            f"""SELECT name, d, w, CASE WHEN shared[position] THEN 'measured' ELSE {literal(formula.unshared)} END,
+                       d * w
                 FROM {source}
                      LATERAL (SELECT {shared}, {", ".join(formula.arguments(pair))} OFFSET 0)
                          pair(shared, {", ".join(formula.parameters)}),

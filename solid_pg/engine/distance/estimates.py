@@ -1,11 +1,11 @@
 """The default method's terms as SQL: each attribute's distance, measured or estimated. See `Estimator.fill`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from solid_pg.engine.db.quoting import array, literal
-from solid_pg.engine.distance.arithmetic import AT_LEAST, BELOW, ONE, OVER, PLUS, ZERO, number, times, total
+from solid_pg.engine.distance.arithmetic import ONE, OVER, PLUS, ZERO, number, times, total
 from solid_pg.engine.distance.model import Model
 from solid_pg.methods.arrays import Floats
 
@@ -15,13 +15,14 @@ _ORDINARY_SCALES = (1e-6, 1e6)
 
 
 class Terms:
-    """The formula, with every sum written out. Distances and priors are unscaled."""
+    """With every sum written out, from what postgres_fdw can send to a shard, which excludes COALESCE."""
 
-    def __init__(self, model: Model, metrics: Sequence[str], shared: Sequence[str]) -> None:
+    def __init__(self, model: Model, metrics: Sequence[str], shared: Sequence[str], priors: Mapping[int, str]) -> None:
+        """`metrics`, and the `priors` of the attributes that have one, are unscaled and finite, or NULL."""
         self._attributes = model.attributes
         self._estimator = model.estimator
         self._factors = np.nan_to_num(self._estimator.factors)
-        self._metrics, self._shared = metrics, shared
+        self._metrics, self._shared, self._priors = metrics, shared, priors
 
     def measured_or(self, a: int, factor: float, otherwise: str) -> str:
         return f"CASE WHEN {self._shared[a]} THEN {self._scaled(a, factor)} ELSE {otherwise} END"
@@ -31,7 +32,7 @@ class Terms:
         usual = literal(float(weight * typical[p]))
         if typical[p] < 1:
             usual = f"CASE WHEN {self._any_shared} THEN {usual} ELSE {literal(float(weight))} END"
-        prior = self._prior_or(p, weight, usual) if self._attributes[p].quantiles else usual
+        prior = self._prior_or(p, weight, usual) if p in self._priors else usual
         if not factors.any():
             return prior
         evidence, mass = self._sums(weight * typical[p] * factors / typical, factors)
@@ -51,43 +52,25 @@ class Terms:
         return total(self.measured_or(a, slopes[a], ZERO) for a in compatible), total([ONE, *masses])
 
     def _prior_or(self, p: int, factor: float, otherwise: str) -> str:
-        raise NotImplementedError
-
-
-class ShardTerms(Terms):
-    """From what postgres_fdw can send to a shard, which excludes COALESCE, NULLIF and LEAST."""
-
-    def __init__(
-        self, model: Model, metrics: Sequence[str], shared: Sequence[str], priors: Sequence[Sequence[str]]
-    ) -> None:
-        """`priors` has those of both rows' values, for each attribute."""
-        super().__init__(model, metrics, shared)
-        self._priors = priors
-
-    def _prior_or(self, p: int, factor: float, otherwise: str) -> str:
-        cap, scale = number(self._attributes[p].largest), self._attributes[p].scale
-        cases = (f"WHEN {prior}{BELOW}{cap} THEN {times(prior, factor / scale)}" for prior in self._priors[p])
-        return f"CASE {' '.join(cases)} ELSE {otherwise} END"
+        scaled = times(self._priors[p], factor / self._attributes[p].scale)
+        return f"CASE WHEN {self._priors[p]} IS NULL THEN {otherwise} ELSE {scaled} END"
 
 
 class CombinerTerms(Terms):
-    """On the combiner's inputs: each is a distance, a prior with a minus sign, or NULL."""
+    """On the combiner's variables."""
 
-    def __init__(self, model: Model, inputs: Sequence[str]) -> None:
-        tests = (f"{AT_LEAST}0" if attribute.quantiles else " IS NOT NULL" for attribute in model.attributes)
-        super().__init__(model, inputs, [d + test for d, test in zip(inputs, tests, strict=True)])
+    def __init__(self, model: Model, metrics: Sequence[str], priors: Mapping[int, str]) -> None:
+        super().__init__(model, metrics, [f"{metric} IS NOT NULL" for metric in metrics], priors)
 
     def measured_or(self, a: int, factor: float, otherwise: str) -> str:
-        if self._attributes[a].quantiles:
-            return super().measured_or(a, factor, otherwise)
         return f"COALESCE({self._scaled(a, factor)}, {otherwise})"
 
     @property
     def _any_shared(self) -> str:
-        return f"GREATEST({', '.join(self._metrics)}){AT_LEAST}0"
+        return f"COALESCE({', '.join(self._metrics)}) IS NOT NULL"
 
     def _prior_or(self, p: int, factor: float, otherwise: str) -> str:
-        return f"COALESCE({self._scaled(p, -factor)}, {otherwise})"
+        return f"COALESCE({times(self._priors[p], factor / self._attributes[p].scale)}, {otherwise})"
 
     def vectors(self) -> dict[str, str]:
         """Variables that the terms need: each one's name, and its cells."""
@@ -100,7 +83,7 @@ class CombinerTerms(Terms):
 
 
 class PatternTerms(CombinerTerms):
-    """For few attributes. Once it is known which are shared, the distance is linear in the inputs."""
+    """For few attributes. Once it is known which are shared, the distance is linear in theirs and in the priors."""
 
     def distance(self, weights: Sequence[float]) -> str:
         return self._branch(np.array(weights), [])
@@ -111,9 +94,9 @@ class PatternTerms(CombinerTerms):
             with_it, without = (self._branch(weights, [*shared, has]) for has in (True, False))
             indent = "\n" + "  " * (len(shared) + 6)
             return f"CASE WHEN {self._shared[len(shared)]}{indent}THEN {with_it}{indent}ELSE {without} END"
-        # Its value with every input at 0, then with each at 1.
+        # Its value with every distance and prior at 0, then with each at 1.
         probes = np.eye(count + 1)[:, 1:]
-        priors = np.where([bool(attribute.quantiles) for attribute in self._attributes], probes, np.nan)
+        priors = np.where([a in self._priors for a in range(count)], probes, np.nan)
         constant, *at_one = self._estimator.fill(np.where(shared, probes, np.nan), priors) @ weights
         terms = [literal(float(constant))] if constant else []
         for a, slope in enumerate(np.array(at_one) - constant):
@@ -133,10 +116,9 @@ class VectorTerms(CombinerTerms):
         return np.array([attribute.scale if low < attribute.scale < high else 1.0 for attribute in self._attributes])
 
     def vectors(self) -> dict[str, str]:
-        cells = (f"GREATEST({self._scaled(a, unit)}, 0)" for a, unit in enumerate(self._units))
         return {
-            "distances": array(cells),
-            "shared": array(["1", *(f"CASE WHEN {shared} THEN 1 ELSE 0 END" for shared in self._shared)]),
+            "distances": array(self.measured_or(a, unit, "0") for a, unit in enumerate(self._units)),
+            "shared": array(["1", *(f"({shared})::integer" for shared in self._shared)]),
         }
 
     def _sums(self, slopes: Floats, factors: Floats) -> tuple[str, str]:

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from solid_pg.engine import limits
-from solid_pg.engine.attributes.base import Attribute, Operand
+from solid_pg.engine.attributes.base import INTEGERS, Attribute, Operand
 from solid_pg.engine.attributes.scalar import Scalar
-from solid_pg.engine.distance.arithmetic import number
+from solid_pg.engine.distance.arithmetic import below, number
 from solid_pg.methods.arrays import Floats
 from solid_pg.methods.distance.factors import Hyperbola
 
@@ -18,13 +18,17 @@ def _curve(attribute: Attribute) -> Hyperbola:
     return Hyperbola(attribute.centre + middle * attribute.scale, least * attribute.scale)
 
 
-def prior_sql(attribute: Attribute, values: Sequence[Operand]) -> list[str]:
-    """SQL for each value's unscaled prior, which is not finite if the value is not. Empty without quantiles."""
-    if not attribute.quantiles or not isinstance(attribute, Scalar):
-        return []
+def prior_sql(attribute: Scalar, t: Operand, q: Operand, *, for_shards: bool = False) -> str:
+    """SQL for the unscaled prior of a pair, or NULL. The query comes first, since it is often a constant."""
+    curve = _curve(attribute)
+    values = [attribute.measurable(x) for x in (q, t)]
     # The distance between two points is PostgreSQL's hypot, which neither overflows nor underflows.
-    vertex = ", ".join(map(number, _curve(attribute)))
-    return [f"(point({attribute.measurable(x)}, 0) <-> point({vertex}))" for x in values]
+    q_prior, t_prior = (f"point({x}, 0) <-> point({number(curve.centre)}, {number(curve.least)})" for x in values)
+    # CASE is the faster if a value is only a cast, and postgres_fdw sends no other conditional to a shard.
+    if for_shards or (attribute.metric in Scalar.metrics and t.type_name in (*INTEGERS, "float4", "float8")):
+        q_known, t_known = (f"abs({x}) < {number(abs(curve.centre) + attribute.largest)}" for x in values)
+        return f"CASE WHEN {q_known} THEN {q_prior} WHEN {t_known} THEN {t_prior} END"
+    return f"COALESCE({below(q_prior, attribute.largest)}, {below(t_prior, attribute.largest)})"
 
 
 def priors(attributes: Sequence[Attribute], values: Floats) -> Floats:
