@@ -90,10 +90,13 @@ class DefaultFormula:
 
     def _reweighted(self, terms: CombinerTerms) -> str:
         lines = []
-        for p in range(len(self._metrics)):
+        for p, (attribute, d) in enumerate(zip(self._attributes, self._metrics, strict=True)):
             weight = f"w[{p + 1}]"
-            estimate = unless_zero(weight, terms.estimate(p, 1.0))
-            lines.append(f"{weight}{TIMES}{terms.measured_or(p, 1.0, estimate)}")
+            measured, estimate = times(d, 1 / attribute.scale), terms.estimate(p, 1.0)
+            lines.append(
+                f"CASE WHEN {d} IS NOT NULL THEN {measured}{TIMES}{weight}\n{' ' * 14}"
+                f"WHEN {weight}{ABOVE}0 THEN {estimate}{TIMES}{weight} ELSE 0 END"
+            )
         return total(lines, " " * 12)
 
     def shortcut(self, pair: Pair, w: str) -> str:

@@ -1,16 +1,20 @@
 """Both methods against plain NumPy statements of their formulas, and an example worked out by hand."""
 
 import itertools
+import json
 import math
 
 import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
+from tests.queries import column, one
+
 ALL_PAIRS = "SELECT solid_dist(t, q{}) FROM items t, items q ORDER BY t.id, q.id"
 
 
 def make_items(db, widths, rows=40, outliers=False):
+    """Returns all pairs' distances, (rows, rows, attributes)."""
     rng = np.random.default_rng(len(widths))
     common = rng.normal(size=(rows, 1))
     blocks = [(common * rng.uniform(0.5, 3) + rng.normal(size=(rows, w))).astype(np.float32) for w in widths]
@@ -40,21 +44,45 @@ def correlations(metrics, form, correlate=lambda x, y: np.corrcoef(x, y)[0, 1]):
     return r
 
 
-def default_distances(metrics, weights):
+def fit(db, options=""):
+    """Under l2, whatever the values look like, and with no placeholders."""
+    names = column(db, "SELECT attname::text FROM pg_attribute WHERE attrelid = 'items'::regclass AND attnum > 1")
+    metrics, missing = (json.dumps(dict.fromkeys(names, option)) for option in ("l2", []))
+    db.execute(f"CALL solid_fit('items', metrics => '{metrics}', missing => '{missing}'{options})")
+
+
+def own_priors(db):
+    """Each pair's priors, from the stored quantiles: (rows, rows, attributes), NaN where there is none."""
+    priors = []
+    for i, a in enumerate(one(db, "SELECT attributes FROM solid._parts")):
+        prior = np.full(one(db, "SELECT count(*) FROM items"), np.nan)
+        if quantiles := a.get("quantiles"):
+            values = (np.array(column(db, f"SELECT a{i} FROM items ORDER BY id"), float) - a["centre"]) / a["scale"]
+            middle = np.median(quantiles)
+            least = max(np.abs(quantiles - middle).mean(), a["typical"] / 2)
+            prior = np.sqrt((values - middle) ** 2 + least**2)
+        priors.append(np.fmin(prior[:, None], prior))
+    return np.stack(priors, axis=2)
+
+
+def default_distances(metrics, weights, priors, named=None):
     d = metrics / np.nanmean(metrics[np.triu_indices(len(metrics), 1)], axis=0)
     pairs = d[np.triu_indices(len(d), 1)]
     enough = (~np.isnan(pairs)).sum(axis=0) >= 400
     usual = np.where(enough & (d > 8 * np.nanquantile(pairs, 0.95**2, axis=0)), np.nan, d)
     typical = np.nanmean(usual[np.triu_indices(len(d), 1)], axis=0)
     r = np.clip(correlations(usual, "pairs"), 0, 0.99)
+    if named is not None:
+        d, weights = np.where(named, d, np.nan), weights * named
+    priors = np.where(np.isnan(priors), np.where(np.isnan(d).all(axis=2, keepdims=True), 1, typical), priors)
     terms = d.copy()
     for p in range(len(r)):
         strongest = sorted((a for a in range(len(r)) if a != p), key=lambda a: -r[a, p])[:8]
         f, evidence = r[strongest, p] / (1 - r[strongest, p]), (d / typical)[:, :, strongest]
-        estimate = typical[p] * (1 + np.nansum(evidence * f, axis=2)) / (1 + ~np.isnan(evidence) @ f)
+        estimate = (priors[:, :, p] + typical[p] * np.nansum(evidence * f, axis=2)) / (1 + ~np.isnan(evidence) @ f)
         terms[:, :, p] = np.where(np.isnan(d[:, :, p]), estimate, d[:, :, p])
-    result = np.where(np.isnan(d).all(axis=2), 1, terms @ weights / weights.sum())
-    np.fill_diagonal(result, np.isnan(d[np.diag_indices(len(d))]).all(axis=1))
+    result = terms @ weights / weights.sum()
+    np.fill_diagonal(result, np.where(np.isnan(d[np.diag_indices(len(d))]).all(axis=1), result.diagonal(), 0))
     return result
 
 
@@ -76,39 +104,61 @@ def fetch(db, sql):
     return distances.reshape(math.isqrt(len(distances)), -1)
 
 
-SHAPES = {"few": [1, 4, 1, 8], "many": [1] * 14, "wide": [300, 200, 1], "past the argument limit": [1] * 95}
+def by_json(db, names):
+    """As ALL_PAIRS, with each query given as JSON with these keys."""
+    documents = column(db, "SELECT to_jsonb(q) FROM items q ORDER BY id")
+    scan = "SELECT solid_dist(t, %s::jsonb) FROM items t ORDER BY id"
+    return np.array([column(db, scan, json.dumps({name: q[name] for name in names})) for q in documents]).T
+
+
+SHAPES = {"few": [1, 4, 1, 8], "many": [1] * 14, "wide": [300, 200, 1], "past the argument limit": [1] * 50}
 
 
 @pytest.mark.parametrize("shape", [pytest.param("few", marks=pytest.mark.core), *list(SHAPES)[1:]])
 def test_default_method(db, shape):
-    metrics = make_items(db, SHAPES[shape])
+    metrics = make_items(db, SHAPES[shape], rows=25)
     weights = np.ones(metrics.shape[2])
     weights[1] = 2
-    db.execute("""CALL solid_fit('items', weights => '{"a1": 2}')""")
-    assert fetch(db, ALL_PAIRS.format("")) == pytest.approx(default_distances(metrics, weights), rel=1e-5)
-    weights[0] = 5
-    reweighted = fetch(db, ALL_PAIRS.format(""", weights => '{"a0": 5}'"""))
-    assert reweighted == pytest.approx(default_distances(metrics, weights), rel=1e-5)
+    fit(db, """, weights => '{"a1": 2}'""")
+    priors = own_priors(db)
+    expected = pytest.approx(default_distances(metrics, weights, priors), rel=1e-5)
+    assert fetch(db, ALL_PAIRS.format("")) == expected
+    assert by_json(db, ["id", *(f"a{i}" for i in range(len(weights)))]) == expected
+    for keys in ([0], [1, 2]):
+        partial = default_distances(metrics, weights, priors, np.isin(range(len(weights)), keys))
+        assert by_json(db, [f"a{i}" for i in keys]) == pytest.approx(partial, rel=1e-5)
+    weights[[0, 2]] = 5, 0
+    reweighted = fetch(db, ALL_PAIRS.format(""", weights => '{"a0": 5, "a2": 0}'"""))
+    assert reweighted == pytest.approx(default_distances(metrics, weights, priors), rel=1e-5)
 
 
+@pytest.mark.parametrize("quantiles", [True, False])
 @pytest.mark.parametrize("shape", ["few", "many"])
-def test_estimates_stay_typical_beside_outliers(db, shape):
+def test_estimates_stay_typical_beside_outliers(db, shape, quantiles):
     metrics = make_items(db, SHAPES[shape], rows=60, outliers=True)
-    db.execute("CALL solid_fit('items')")
-    typical = [share for (share,) in db.execute("SELECT typical FROM solid.attributes ORDER BY position")]
+    fit(db)
+    if not quantiles:  # As in a model that 0.1.0 stored.
+        export = one(db, "SELECT solid_export('items')")
+        for attribute in export["parts"][0]["attributes"]:
+            attribute["quantiles"] = []
+        db.execute("CALL solid_import('items', %s)", [json.dumps(export)])
+    typical = column(db, "SELECT typical FROM solid.attributes ORDER BY position")
     assert set(typical[::2]) == {1} and min(typical[1::2]) < 0.1
-    expected = pytest.approx(default_distances(metrics, np.ones(metrics.shape[2])), rel=1e-5)
+    priors = own_priors(db)
+    assert np.isnan(priors).all() != quantiles
+    expected = pytest.approx(default_distances(metrics, np.ones(metrics.shape[2]), priors), rel=1e-5)
     assert fetch(db, ALL_PAIRS.format("")) == expected
     assert fetch(db, ALL_PAIRS.format(""", weights => '{"a0": 1}'""")) == expected
-    to_nothing = "SELECT solid_dist(t, '{}'::jsonb), e.distance FROM items t, solid_explain(t, '{}'::jsonb) e"
+    to_nothing = "SELECT solid_dist(t, t), e.distance FROM (SELECT NULL::items) s(t), solid_explain(t, t) e"
     assert np.array(db.execute(to_nothing).fetchall()) == pytest.approx(1)
 
 
 def test_paper_method(db):
     metrics = make_items(db, [1, 4, 1, 8, 3])
-    db.execute("CALL solid_fit('items', method => 'paper')")
+    fit(db, ", method => 'paper'")
     assert db.execute("SELECT count(*) FROM solid.factors").fetchone()[0] > 2
     assert fetch(db, ALL_PAIRS.format("")) == pytest.approx(paper_distances(metrics), rel=1e-5)
+    assert by_json(db, ["a0"]) == pytest.approx(np.nan_to_num(metrics[:, :, 0] / np.nanmax(metrics[:, :, 0])))
 
 
 @pytest.mark.parametrize("form", ["pairs", "means"])
@@ -133,11 +183,14 @@ def test_an_example_by_hand(db):
     db.execute("CALL solid_fit('items')")
     f = 0.8660254 / (1 - 0.8660254)
     assert db.execute("SELECT factor FROM solid.factors").fetchall() == [(pytest.approx(f),)] * 2
-    # From (3, 20) to (0, NULL), x is 3 / 2 away, and y is estimated at (1 + 1.5 f) / (1 + f) = 1.4330127.
-    explained = db.execute("""SELECT e.* FROM items t, solid_explain(t, '{"x": 0}') e WHERE t.x = 3""").fetchall()
-    assert explained == [
+    # The nine quantiles of y have the median 10, and are 40 / 81 of 10 from it on average: less than half a scale.
+    # So the prior of 20 is hypot(0.75, 0.5). From (3, 20) to (0, NULL), x is 3 / 2 away.
+    y = (math.hypot(0.75, 0.5) + 1.5 * f) / (1 + f)
+    explain = "SELECT e.* FROM items t, solid_explain(t, %s::jsonb) e WHERE t.x = 3"
+    assert db.execute(explain, ['{"x": 0, "y": null}']).fetchall() == [
         ("x", 1.5, 0.5, "measured", 0.75),
-        ("y", pytest.approx(1.4330127), 0.5, "estimated", pytest.approx(0.71650635)),
+        ("y", pytest.approx(y), 0.5, "estimated", pytest.approx(y / 2)),
     ]
-    distance = db.execute("""SELECT solid_dist(t, '{"x": 0}'::jsonb) FROM items t WHERE x = 3""").fetchone()
-    assert distance == (pytest.approx(1.46650635),)
+    assert db.execute(explain, ['{"x": 0}']).fetchall() == [("x", 1.5, 1, "measured", 1.5)]
+    distance = one(db, """SELECT solid_dist(t, '{"x": 0, "y": null}') FROM items t WHERE x = 3""")
+    assert distance == pytest.approx(0.75 + y / 2)

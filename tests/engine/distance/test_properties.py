@@ -1,10 +1,14 @@
 """What holds for any two rows."""
 
+import itertools
+import json
 import math
 
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+
+from tests.queries import column, one
 
 TYPES = ["int8", "float8", "float4", "numeric", "vector(2)", "vector(2)", "float8[]", "text", "timestamp"]
 ODD = [math.nan, math.inf, -math.inf, 1e30, -1e30, 1e-30, 0.0, 1.0, 2.0]
@@ -71,22 +75,27 @@ def test_symmetric_finite_and_explained(db, options):
     check()
 
 
-def test_an_empty_row_is_at_one_from_everything(db):
+def test_rows_without_a_value_are_at_one(db):
     fit(db, extra=4)
-    distances = db.execute(
-        """SELECT solid_dist(t, NULL::items) FROM items t UNION ALL SELECT solid_dist(t, '{}') FROM items t
-           UNION ALL SELECT solid_dist(NULL::items, NULL::items)"""
-    )
-    assert [d for (d,) in distances] == pytest.approx([1] * 101)
+    distances = db.execute("""SELECT solid_dist(NULL::items, NULL::items), solid_dist(NULL::items, '{"a0": null}')""")
+    assert distances.fetchone() == pytest.approx((1, 1))
 
 
-@pytest.mark.parametrize(
-    "odd", ['"a1": "NaN"', '"a2": "-Infinity"', '"a3": "NaN"', '"a5": [0, 0]', '"a6": [null, null]', '"a8": "infinity"']
-)
-def test_odd_values_count_as_missing(db, odd):
+def test_a_row_with_a_gap_does_not_lead_a_far_query(db):
     fit(db)
-    query = "SELECT array_agg(solid_dist(t, %s::jsonb)) FROM items t"
-    assert db.execute(query, [f'{{"a0": 3, {odd}}}']).fetchone() == db.execute(query, ['{"a0": 3}']).fetchone()
+    db.execute("UPDATE items SET a1 = NULL WHERE a0 = 25")
+    for far, nearest in ((1000, 50), (-1000, 1)):
+        assert one(db, f"""SELECT a0 FROM items t ORDER BY solid_dist(t, '{{"a1": {far}}}') LIMIT 1""") == nearest
+
+
+def test_odd_values_count_as_missing(db):
+    fit(db)
+    odd = {"a1": "NaN", "a2": "-Infinity", "a3": "NaN", "a5": [0, 0], "a6": [None, None], "a8": "infinity"}
+    as_json = "SELECT solid_dist(t, %s::jsonb) FROM items t"
+    as_row = "SELECT solid_dist(jsonb_populate_record(NULL::items, %s::jsonb), t) FROM items t"
+    for query, (name, given) in itertools.product((as_json, as_row), odd.items()):
+        found, expected = (column(db, query, json.dumps({"a0": 3, name: x})) for x in (given, None))
+        assert found == expected, name
 
 
 @pytest.mark.parametrize("size", ["1e30", "1e-30"])
