@@ -7,8 +7,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
+from solid_pg.methods.network.mixture import GaussianMixture
 from solid_pg.methods.space import Matrix, Space
 
 PAIRS = 20_000
@@ -65,3 +67,48 @@ def highest(leading: Matrix, share: float) -> NDArray[np.bool_]:
     gaps: NDArray[np.bool_] = leading > np.quantile(leading, 1 - share, axis=0)
     gaps[:, 0] = False
     return gaps
+
+
+def read_csv(path: Path, rows: int | None = None, seed: int = 0) -> pd.DataFrame:
+    """A file's complete rows, shuffled and cut to `rows`, without its row numbers and constant columns."""
+    frame = pd.read_csv(path, keep_default_na=False, na_values=["", "NA"])
+    frame = frame.drop(columns=["rownames", "Unnamed: 0"], errors="ignore").dropna()
+    frame = frame.sample(frac=1, random_state=seed)[:rows]
+    return frame.loc[:, frame.nunique() > 1]
+
+
+def encoded(frame: pd.DataFrame) -> tuple[Matrix, Space]:
+    """Numbers as `scaled` gives them. Other columns are labels: one-hot, with a last coordinate for unseen ones."""
+    blocks, metrics = [], []
+    for _, column in frame.items():
+        if column.dtype.kind in "iuf":
+            blocks.append(scaled([column.to_numpy(np.float64)[:, None]])[0])
+            metrics.append("l2")
+        else:
+            codes, labels = pd.factorize(column)
+            differing = 1 - np.square(np.bincount(codes) / len(codes)).sum()
+            blocks.append(np.eye(len(labels) + 1, dtype=np.float32)[codes] * np.float32(0.5**0.5 / differing))
+            metrics.append("category")
+    return np.hstack(blocks), Space(tuple(block.shape[1] for block in blocks), tuple(metrics), (1.0,) * len(blocks))
+
+
+MIXED = ("ames", "attrition", "computers", "credit_data", "lending_club", "penguins", "sacramento", "wage")
+
+
+def mixed_tables(
+    folder: Path | None, rows: int | None = None, names: Sequence[str] | None = None
+) -> Iterator[tuple[str, Matrix, Space]]:
+    """The tables of numbers and labels in the folder's `csv/`."""
+    for name in MIXED:
+        if folder and (path := folder / "csv" / f"{name}.csv").exists() and (not names or name in names):
+            yield name, *encoded(read_csv(path, rows))
+
+
+def tilted_clusters(rows: int, seed: int = 0) -> tuple[Matrix, Space, GaussianMixture]:
+    """Eight overlapping clusters of 12 numbers, each with a covariance of its own, and the model that drew them."""
+    rng = np.random.default_rng(seed)
+    roots = np.concatenate([rng.normal(0, 0.4, (8, 12, 3)), np.tile(0.1 * np.eye(12), (8, 1, 1))], axis=2)
+    centres, cluster = rng.normal(0, 0.5, (8, 12)), rng.integers(8, size=rows)
+    X = centres[cluster] + np.einsum("ndf,nf->nd", roots[cluster], rng.standard_normal((rows, 15)))
+    model = GaussianMixture(roots @ roots.transpose(0, 2, 1), centres[:, None], np.zeros((8, 1)))
+    return X.astype(np.float32), Space((1,) * 12, ("l2",) * 12, (1.0,) * 12), model

@@ -115,20 +115,39 @@ def embed(db: PlpyDatabase, oid: int, name: str, layout: str, packed: bytes) -> 
 
 
 @_entry
-def impute(db: PlpyDatabase, oid: int, name: str, layout: str, packed: bytes) -> str:
+def impute(db: PlpyDatabase, oid: int, name: str, layout: str, packed: bytes, everywhere: bool | None = None) -> str:
+    from solid_pg.engine.network.fills import fills
     from solid_pg.engine.network.loaded import load
 
     loaded = load(db, oid, name, layout)
-    fills = loaded.coordinates.fills(loaded.network, [packed])
-    return json.dumps({loaded.part.columns[position]: values[0] for position, _, values in fills})
+    found = fills(loaded, [packed], bool(everywhere))
+    return json.dumps({loaded.part.columns[position]: values[0] for position, _, values in found})
 
 
 @_entry
-def batch(db: PlpyDatabase, oid: int, name: str, layout: str, job: str, packed: list[bytes]) -> list[str]:
-    from solid_pg.engine.network.batches import embedded, imputed
+def estimate(db: PlpyDatabase, oid: int, name: str, layout: str, packed: bytes, everywhere: bool | None) -> str:
+    from solid_pg.engine.network.fills import estimates
     from solid_pg.engine.network.loaded import load
 
-    return (embedded if job == "embed" else imputed)(load(db, oid, name, layout), packed)
+    return json.dumps(estimates(load(db, oid, name, layout), packed, bool(everywhere)))
+
+
+@_entry
+def embed_batch(db: PlpyDatabase, oid: int, name: str, layout: str, packed: list[bytes]) -> list[Any]:
+    from solid_pg.engine.network.batches import embedded
+    from solid_pg.engine.network.loaded import load
+
+    return embedded(load(db, oid, name, layout), packed)
+
+
+@_entry
+def impute_batch(
+    db: PlpyDatabase, oid: int, name: str, layout: str, packed: list[bytes], everywhere: bool, seed: list[int] | None
+) -> list[Any]:
+    from solid_pg.engine.network.batches import imputed
+    from solid_pg.engine.network.loaded import load
+
+    return imputed(load(db, oid, name, layout), packed, everywhere, seed)
 
 
 def maintain(plpy: Any, force: bool) -> None:

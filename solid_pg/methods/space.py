@@ -25,7 +25,7 @@ class Space:
     category  d_a = |x|_2 (the block is a one-hot vector times a constant)
     ========  ================================================================
 
-    Blocks are not centred, except scalars.
+    Blocks are not centred, except scalars. A category's last coordinate stands for all labels that have none.
     """
 
     widths: tuple[int, ...]
@@ -42,3 +42,13 @@ class Space:
         return tuple(
             slice(int(start), int(start) + width) for start, width in zip(self.starts, self.widths, strict=True)
         )
+
+    @cached_property
+    def labels(self) -> NDArray[np.intp]:
+        """The attributes that are categories."""
+        return np.flatnonzero([metric == "category" for metric in self.metrics])
+
+    @cached_property
+    def numbers(self) -> NDArray[np.intp]:
+        """The other attributes that have one coordinate."""
+        return np.setdiff1d(np.flatnonzero(np.equal(self.widths, 1)), self.labels)

@@ -27,14 +27,46 @@ LANGUAGE plpython3u STABLE PARALLEL UNSAFE COST 5000 AS $$
 from solid_pg import plpython
 return plpython.impute(plpy, relation, name, layout, packed)
 $$;
-COMMENT ON FUNCTION solid._impute IS 'The fills of a packed row.';
+COMMENT ON FUNCTION solid._impute(oid, text, text, bytea) IS 'The fills of a packed row.';
 
-CREATE FUNCTION solid._batch(relation oid, name text, layout text, job text, packed bytea[]) RETURNS text[]
+CREATE FUNCTION solid._impute(relation oid, name text, layout text, packed bytea, everywhere boolean) RETURNS jsonb
+LANGUAGE plpython3u STABLE PARALLEL UNSAFE COST 5000 AS $$
+from solid_pg import plpython
+return plpython.impute(plpy, *args)
+$$;
+COMMENT ON FUNCTION solid._impute(oid, text, text, bytea, boolean) IS
+    'The fills of a packed row, perhaps also where attributes do not apply.';
+
+CREATE FUNCTION solid._estimate(relation oid, name text, layout text, packed bytea, everywhere boolean) RETURNS jsonb
+LANGUAGE plpython3u STABLE PARALLEL UNSAFE COST 5000 AS $$
+from solid_pg import plpython
+return plpython.estimate(plpy, *args)
+$$;
+COMMENT ON FUNCTION solid._estimate IS 'The fills of a packed row, with their intervals and probabilities.';
+
+CREATE FUNCTION solid._embed_batch(relation oid, name text, layout text, packed bytea[]) RETURNS text[]
 LANGUAGE plpython3u STABLE PARALLEL UNSAFE AS $$
 from solid_pg import plpython
-return plpython.batch(plpy, relation, name, layout, job, packed)
+return plpython.embed_batch(plpy, *args)
 $$;
-COMMENT ON FUNCTION solid._batch IS 'Embeds or imputes packed rows.';
+COMMENT ON FUNCTION solid._embed_batch IS 'Embeds packed rows.';
+
+CREATE FUNCTION solid._impute_batch(
+    relation oid, name text, layout text, packed bytea[], everywhere boolean, seed bigint[]
+) RETURNS text[]
+LANGUAGE plpython3u STABLE PARALLEL UNSAFE AS $$
+from solid_pg import plpython
+return plpython.impute_batch(plpy, *args)
+$$;
+COMMENT ON FUNCTION solid._impute_batch IS 'The fills of packed rows; with a seed, random draws.';
+
+-- The body is resolved at each call, so that it finds the table's own overload.
+CREATE FUNCTION @extschema@.solid_impute(t anyelement, everywhere boolean) RETURNS anyelement
+LANGUAGE sql STABLE AS $$
+SELECT @extschema@.solid_impute(t, 'default'::pg_catalog.text, everywhere)
+$$;
+COMMENT ON FUNCTION @extschema@.solid_impute(anyelement, boolean) IS
+    'A row with its gaps filled by the default network. Needs solid_train_aann.';
 
 CREATE PROCEDURE @extschema@.solid_train_aann(
     relation regclass, name text DEFAULT 'default', dims integer DEFAULT NULL, hidden integer DEFAULT NULL,
@@ -54,10 +86,13 @@ CREATE PROCEDURE @extschema@.solid_embed_table(
 END;
 COMMENT ON PROCEDURE @extschema@.solid_embed_table IS 'Writes every row''s embedding to a new table.';
 
-CREATE PROCEDURE @extschema@.solid_impute_table(relation regclass, target text, name text DEFAULT 'default')
-LANGUAGE sql BEGIN ATOMIC
+CREATE PROCEDURE @extschema@.solid_impute_table(
+    relation regclass, target text, name text DEFAULT 'default', draws integer DEFAULT NULL, seed integer DEFAULT NULL,
+    everywhere boolean DEFAULT false
+) LANGUAGE sql BEGIN ATOMIC
     SELECT solid._call('impute_table', jsonb_build_object(
-        'relation', relation::oid::bigint, 'target', target, 'name', name));
+        'relation', relation::oid::bigint, 'target', target, 'name', name, 'draws', draws, 'seed', seed,
+        'everywhere', everywhere));
 END;
 COMMENT ON PROCEDURE @extschema@.solid_impute_table IS 'Writes every row, with its gaps filled, to a new table.';
 

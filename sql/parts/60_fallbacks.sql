@@ -22,6 +22,7 @@ DECLARE
     options text := 'filter text DEFAULT NULL, params text[] DEFAULT NULL, weights jsonb DEFAULT NULL, '
                     'exact boolean DEFAULT false, candidates integer DEFAULT NULL, after jsonb DEFAULT NULL';
     terms text := 'TABLE (attribute text, distance float8, weight float8, source text, contribution float8)';
+    estimates text := 'TABLE (attribute text, value text, low float8, high float8, probability float8)';
     neighbours text := 'TABLE (id bigint, distance float8)';
     stub record;
     parameters text;
@@ -34,7 +35,10 @@ BEGIN
              ARRAY['t anyelement, q anyelement, ' || weights, 't anyelement, q jsonb, ' || weights]),
             ('solid_embed', 'solid_train_aann', '@extschema:vector@.vector', 'The place of a row on a map.',
              ARRAY[network]),
-            ('solid_impute', 'solid_train_aann', 'anyelement', 'A row with its gaps filled.', ARRAY[network]),
+            ('solid_impute', 'solid_train_aann', 'anyelement', 'A row with its gaps filled.',
+             ARRAY[network, 't anyelement, name text, everywhere boolean']),
+            ('solid_estimate', 'solid_train_aann', estimates, 'The fill of each gap in a row, and how sure it is.',
+             ARRAY[network || ', everywhere boolean DEFAULT false']),
             ('solid_knn', 'solid_create_index', neighbours, 'The k nearest rows.',
              ARRAY['q anyelement, k integer, ' || options, 'q anyelement, query jsonb, k integer, ' || options]),
             ('solid_range', 'solid_create_index', neighbours, 'The rows within a distance.',

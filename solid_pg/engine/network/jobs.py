@@ -16,6 +16,6 @@ def run(db: Backend, job: str, relation: Relation, options: dict[str, Any]) -> N
         case "embed_table":
             batches.embed_table(db, relation, options["target"], options["name"], options["columns"])
         case "impute_table":
-            batches.impute_table(db, relation, options["target"], options["name"])
+            batches.impute_table(db, relation, **options)
         case _:
             raise ValueError(f"unknown job {job}")

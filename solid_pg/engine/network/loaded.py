@@ -29,6 +29,11 @@ class Loaded:
     coordinates: Coordinates
     network: Network
 
+    def can_fill(self, position: int) -> bool:
+        """False for a set, and for an attribute of which training saw no value."""
+        profile = self.part.settings.profiles[position]
+        return self.coordinates.packing.coded[position].fillable and bool(profile.get("labels", profile))
+
 
 _loaded: OrderedDict[str, Loaded] = OrderedDict()
 

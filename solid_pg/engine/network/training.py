@@ -1,4 +1,4 @@
-"""Training and dropping networks, and generating `solid_embed` and `solid_impute`."""
+"""Training and dropping networks."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -9,25 +9,22 @@ import numpy as np
 from solid_pg.engine import limits
 from solid_pg.engine.attributes.base import Attribute, Coded
 from solid_pg.engine.attributes.coordinates import Coordinates
-from solid_pg.engine.attributes.packing import Packing, layout, operands
-from solid_pg.engine.attributes.sampling import Sample, Sampler
+from solid_pg.engine.attributes.packing import Packing, layout
+from solid_pg.engine.attributes.sampling import Sampler
 from solid_pg.engine.attributes.selection import Selection
 from solid_pg.engine.catalog import store as catalog
 from solid_pg.engine.catalog.records import Part, descriptions
 from solid_pg.engine.db.database import Backend
-from solid_pg.engine.db.functions import Functions, drop_public
-from solid_pg.engine.db.quoting import literal
 from solid_pg.engine.db.relation import Relation
 from solid_pg.engine.distance import model
 from solid_pg.engine.distance.settings import ModelSettings
-from solid_pg.engine.network.settings import NetworkSettings
+from solid_pg.engine.network.overloads import PUBLIC, write_merge, write_overloads
+from solid_pg.engine.network.settings import DEFAULT_NAME, NetworkSettings
 from solid_pg.errors import BAD_DATA, SolidError
 from solid_pg.methods import storage
-from solid_pg.methods.distance.cordis import mean_distance
 from solid_pg.methods.network import training as network
 
-PUBLIC = ("solid_embed", "solid_impute")
-DEFAULT_NAME = "default"
+__all__ = ["PUBLIC", "drop", "restorer", "retrain", "store", "train", "write_overloads"]
 
 
 def _selection(db: Backend, relation: Relation, columns: Sequence[str] | None) -> Selection:
@@ -42,13 +39,7 @@ def _selection(db: Backend, relation: Relation, columns: Sequence[str] | None) -
         if len(customs) == len(names):
             raise SolidError(f"{relation.label} has no attribute with coordinates", "Name others in columns.", BAD_DATA)
     names = [name for name in names if name not in customs]
-    return Selection(db, relation, names, {name: fitted[name].metric for name in names if name in fitted}, {})
-
-
-def _scaled(db: Backend, sample: Sample, position: int) -> Attribute:
-    db.tick(f"measuring {sample.packing.attributes[position].name}")
-    values = sample.packing.values(sample.records[np.flatnonzero(sample.present(position))[:2_000]], position)
-    return sample.measured(position, mean_distance(values, sample.packing.attributes[position].metric))
+    return Selection(db, relation, names, {}, {}, fitted=fitted)
 
 
 def train(
@@ -64,7 +55,7 @@ def train(
     seed: int | None = None,
 ) -> None:
     dims = limits.whole("dims", dims, 2, 1, limits.EMBEDDING_DIMS)
-    hidden = limits.whole("hidden", hidden, 0, 1, limits.HIDDEN) or None
+    hidden = None if hidden is None else limits.whole("hidden", hidden, 0, 0, limits.HIDDEN)
     method = limits.choice("method", method, "default", model.METHODS)
     sample_rows = limits.whole("sample_rows", sample_rows, limits.DEFAULT_TRAINING_ROWS, 2, limits.MOST_TRAINING_ROWS)
     seed = limits.whole("seed", seed, 0, 0, limits.SEED)
@@ -77,13 +68,22 @@ def train(
     sample = sampler.training_sample(selection.attributes, sample_rows)
     kept = selection.screen(sample)
     db.notice(selection.report())
-    attributes = [_scaled(db, sample, position) for position in kept]
-    profiles = [sample.profile(position) for position in kept]
+    attributes = []
+    for position in kept:
+        db.tick(f"measuring {sample.packing.attributes[position].name}")
+        attributes.append(sample.scaled(position))
+    profiles = sample.profiles(kept)
     coordinates = Coordinates(db, Packing(attributes), profiles)
     matrix = coordinates.matrix(coordinates.packing.taken(sample.packing, sample.records, kept))
     table_rows = sample.table_rows
     del sample
-    trained = network.train(matrix, coordinates.space, hidden=hidden, method=method, dims=dims, seed=seed, tick=db.tick)
+    space = coordinates.space
+    crowded = [i for i in space.labels.tolist() if (matrix[:, space.blocks[i].stop - 1] > 0).any()]
+    for i in crowded:
+        db.notice(
+            f"{relation.label}: {attributes[i].name} is filled only with its {space.widths[i] - 1} commonest labels"
+        )
+    trained = network.train(matrix, space, hidden=hidden, method=method, dims=dims, seed=seed, tick=db.tick)
     settings = NetworkSettings(
         sample_rows=sample_rows,
         seed=seed,
@@ -98,6 +98,7 @@ def train(
         loss=_finite(trained.loss),
         errors=[_finite(error) for error in trained.errors],
         mean_errors=[_finite(error) for error in trained.mean_errors],
+        crowded=crowded,
     )
     store(db, relation, DEFAULT_NAME if name is None else name, attributes, settings, trained)
 
@@ -153,7 +154,7 @@ def store(
         functions.guard(part.columns)
         packed = Packing(attributes).row_sql("(t)")
         functions.sql("pack", [f"t {relation.sql}"], "bytea", packed, "STABLE PARALLEL SAFE")
-        _write_merge(functions, name, attributes)
+        write_merge(functions, name, attributes)
         write_overloads(db, relation)
 
     catalog.save(db, relation, part)
@@ -161,51 +162,8 @@ def store(
     catalog.sweep(db, part.prefix)
 
 
-def _write_merge(functions: Functions, name: str, attributes: Sequence[Attribute]) -> None:
-    """A function that puts back, among a row's fills, what Python could not see of its present values.
-
-    The fills are keyed by column name. It reads those from the catalog, and so follows renames.
-    """
-    changes = "".join(
-        f" || jsonb_strip_nulls(jsonb_build_object(u.columns[{i}], CASE WHEN $2 ? u.columns[{i}] "
-        f"THEN ({attribute.merged(given.sql, f'$2 ->> u.columns[{i}]')})::text END))"
-        for i, (attribute, given) in enumerate(zip(attributes, operands(attributes, "($1)"), strict=True), 1)
-        if isinstance(attribute, Coded) and attribute.lossy
-    )
-    part = f"u.relation = {functions.relation.regclass} AND u.kind = 'network' AND u.name = {literal(name)}"
-    result, labels = "fills", "STABLE"
-    if changes:
-        result, labels = f"(SELECT $2{changes} FROM solid._usable u WHERE {part})", "STABLE SET extra_float_digits = 1"
-    functions.sql("merge", [f"t {functions.relation.sql}", "fills jsonb"], "jsonb", result, labels)
-
-
 def _finite(number: float) -> float | None:
     return float(number) if np.isfinite(number) else None
-
-
-def write_overloads(db: Backend, relation: Relation) -> None:
-    """One `solid_embed` and one `solid_impute` serve all of a table's networks."""
-    parts = catalog.read(db, relation.oid, NetworkSettings, whole=False)
-    if not parts:
-        drop_public(db, relation, catalog.public_schema(db), PUBLIC)
-        return
-    writers = [catalog.functions(db, relation, part.prefix) for part in parts]
-
-    def by_name(function: str, then: str | None = None) -> str:
-        """Python's answer for the named network. Python also raises the error for an unknown name."""
-        call = f"solid._checked(solid.{function}({relation.regclass}, name, "
-        cases = ""
-        for part, writer in zip(parts, writers, strict=True):
-            answer = f"{call}{literal(part.settings.layout)}, {writer.private('pack')}(t)))"
-            cases += f" WHEN {literal(part.name)} THEN {f'{writer.private(then)}(t, {answer})' if then else answer}"
-        return f"CASE name{cases} ELSE {call}'', NULL)) END"
-
-    parameters = [f"t {relation.sql}", f"name text DEFAULT {literal(DEFAULT_NAME)}"]
-    vector = f"{relation.vector_schema}.vector"
-    embedding = f"({by_name('_embed')})::{vector}"
-    writers[0].public("solid_embed", parameters, vector, embedding, "A row's place on a network's map.", "STABLE")
-    filled = f"jsonb_populate_record(t, {by_name('_impute', 'merge')})"
-    writers[0].public("solid_impute", parameters, relation.sql, filled, "A row with its gaps filled.", "STABLE")
 
 
 def drop(db: Backend, relation: Relation, name: str | None = None) -> None:

@@ -1,23 +1,22 @@
-"""Expectation maximisation for the linear network. Only present cells enter the likelihood."""
+"""Expectation maximisation for the Gaussian mixture. Only present cells enter the likelihood."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from solid_pg.methods.arrays import Array
-from solid_pg.methods.network.linear import Linear
-from solid_pg.methods.network.patterns import batches
+from solid_pg.methods.network.mixture import GaussianMixture
 from solid_pg.methods.space import Tick
 
 MIN_RIDGE = 1e-5
-_CENTRE_PRIOR = 0.1  # rows' worth of pull towards the mean, which also keeps an empty centre defined
+_CENTRE_PRIOR = 0.1  # rows' worth of shrinkage towards the mean, which also keeps an empty centre defined
 
 
 @dataclass(frozen=True)
 class Fit:
     """A model, the settings that shape its covariance, and the state that the next round starts from."""
 
-    model: Linear
+    model: GaussianMixture
     width: int  # factors; as many as coordinates means a free covariance
     ridge: float
     noise: Array  # each coordinate's own variance, beside the factors
@@ -27,7 +26,7 @@ class Fit:
     @staticmethod
     def initial(coordinates: int) -> "Fit":
         identity = np.eye(coordinates)
-        model = Linear(identity, np.zeros((1, coordinates)), np.zeros(1))
+        model = GaussianMixture(identity[None], np.zeros((1, 1, coordinates)), np.zeros((1, 1)))
         return Fit(model, coordinates, 1.0, np.full(coordinates, 0.5), np.zeros(coordinates), identity)
 
 
@@ -35,39 +34,43 @@ def improve(fit: Fit, inner: Array, rounds: int, tick: Tick) -> Fit:
     """`fit` after some rounds on `inner` (rows, coordinates; NaN where missing)."""
     missing = np.isnan(inner)
     zeroed = np.where(missing, np.float64(0), inner)
-    plan = batches(missing, len(fit.model.centres))
-    rows, size = inner.shape
+    plan = fit.model.batches(missing)
+    groups, centres, size = fit.model.centres.shape
     for _ in range(rounds):
         model = replace(fit.model, sharpness=1.0)
-        counts, sums = np.zeros(len(model.centres)), np.zeros(model.centres.shape)
-        products = np.zeros((size, size))
+        counts, sums = np.zeros((groups, centres)), np.zeros((groups, centres, size))
+        products = np.zeros((groups, size, size))
         for batch in plan:
-            tick(f"fitting {fit.width} factors around {len(counts)} centres")
-            terms, shares, slope, shift = model.posterior(zeroed, batch)
-            patterns, each = batch.rows.shape
-            gaps = batch.gaps
-            cells = np.arange(patterns * each).reshape(patterns, each, 1), gaps[:, None, :]
-            filled = zeroed[batch.rows.ravel()]
+            tick(f"fitting {fit.width} factors around {model.components} centres")
+            terms, responsibilities, slope = posterior = model.posterior(zeroed, batch)
+            gaps, rows = batch.gaps, batch.rows.ravel()
+            cells = slice(None), np.arange(len(rows)).reshape(*batch.rows.shape, 1), gaps[:, None, :]
+            filled = np.repeat(zeroed[rows][None], groups, axis=0)
             filled[cells] += slope
-            weights = shares.sum(axis=1)
-            weighted = terms.shifts * weights[:, None]
-            owners = (np.arange(size)[:, None] == gaps.ravel()).astype(np.float32)
-            counts += weights.sum(axis=0)
-            sums += shares.reshape(len(filled), -1).T @ filled.astype(np.float32)
-            sums += (owners @ weighted.reshape(-1, len(counts))).T
+            weights = responsibilities.sum(axis=2)
+            weighted = terms.shifts * weights[:, :, None]
+            owners = (np.arange(size)[:, None] == gaps.ravel()).astype(weighted.dtype)
+            counts += weights.sum(axis=1)
+            sums += responsibilities.reshape(groups, len(rows), centres).swapaxes(1, 2) @ filled.astype(weighted.dtype)
+            sums += (owners @ weighted.reshape(groups, gaps.size, centres)).swapaxes(1, 2)
+            shares = responsibilities.sum(axis=3, keepdims=True)
+            shift = posterior.expected(terms.shifts) / shares
             filled[cells] += shift
-            products += filled.T @ filled
-            doubt = each * terms.scatter
-            if len(counts) > 1:
-                doubt += weighted @ terms.shifts.transpose(0, 2, 1) - shift.transpose(0, 2, 1) @ shift
-            places = gaps[:, :, None] * size + gaps[:, None, :]
-            products += np.bincount(places.ravel(), doubt.ravel(), size * size).reshape(size, size)
-        fit = _maximise(fit, counts, sums, products / rows)
+            if groups > 1:
+                filled *= np.sqrt(shares).reshape(groups, -1, 1)
+            products += filled.swapaxes(1, 2) @ filled
+            unseen = weights.sum(axis=2)[..., None, None] * terms.covariance
+            if centres > 1:
+                unseen += weighted @ terms.shifts.swapaxes(2, 3) - (shares * shift).swapaxes(2, 3) @ shift
+            places = (gaps[:, :, None] * size + gaps[:, None, :]).ravel()
+            for group in range(groups):
+                products[group] += np.bincount(places, unseen[group].ravel(), size * size).reshape(size, size)
+        fit = _maximise(fit, counts, sums, products)
     return fit
 
 
 def with_centres(fit: Fit, filled: Array, count: int, rng: np.random.Generator, tick: Tick) -> Fit:
-    """`fit` restarted from a k-means clustering of the completed rows."""
+    """`fit` restarted from a k-means clustering of the completed rows, with one covariance."""
     rows = filled.astype(np.float32)
     centres = rows[rng.choice(len(rows), count, replace=False)]
     for _ in range(6):
@@ -80,35 +83,49 @@ def with_centres(fit: Fit, filled: Array, count: int, rng: np.random.Generator, 
         centres = (sums / np.maximum(counts, 1)[:, None]).astype(np.float32)
     mean = filled.mean(axis=0)
     # The fills lack the variance of what they replace; the model's total has it.
-    doubt = _positive(fit.total + np.outer(mean, mean) - filled.T @ filled / len(rows))
-    return _maximise(fit, counts, sums, filled.T @ filled / len(rows) + doubt)
+    unseen = _positive(fit.total + np.outer(mean, mean) - filled.T @ filled / len(rows))
+    return _maximise(fit, counts[None], sums[None], (filled.T @ filled + len(rows) * unseen)[None])
 
 
-def pool(fits: list[Fit], sharpness: float) -> Linear:
+def untied(fit: Fit) -> Fit:
+    """`fit`, with a covariance of its own for each centre from the next round on."""
+    model = fit.model
+    covariances = model.covariances.repeat(model.components, axis=0)
+    return replace(fit, model=GaussianMixture(covariances, model.centres.swapaxes(0, 1), model.log_weights.T))
+
+
+def pool(fits: list[Fit], sharpness: float) -> GaussianMixture:
     """One model from several fits to the same rows, which evens out the luck of each one's clustering."""
     models = [fit.model for fit in fits]
-    return Linear(
-        np.mean([model.covariance for model in models], axis=0),
-        np.concatenate([model.centres for model in models]),
-        np.concatenate([model.log_shares for model in models]) - np.log(len(models)),
+    covariances = np.concatenate([model.covariances for model in models])
+    tied = len(covariances) == len(models)
+    return GaussianMixture(
+        covariances.mean(axis=0, keepdims=True) if tied else covariances,
+        np.concatenate([model.centres for model in models], axis=int(tied)),
+        np.concatenate([model.log_weights for model in models], axis=int(tied)) - np.log(len(models)),
         sharpness,
     )
 
 
 def _maximise(fit: Fit, counts: Array, sums: Array, products: Array) -> Fit:
-    rows = counts.sum()
-    mean = sums.sum(axis=0) / rows
-    centres = (sums + _CENTRE_PRIOR * mean) / (counts + _CENTRE_PRIOR)[:, None]
-    cross = centres.T @ sums / rows
-    within = products - cross - cross.T + (centres.T * counts) @ centres / rows
-    noise = fit.noise
-    if fit.width < len(within):
-        within, noise = _factorise(within, noise, fit.width)
-    elif len(counts) > 1:
-        within = _positive(within)
-    covariance = (within + within.T) / 2 + max(fit.ridge, MIN_RIDGE) * np.eye(len(within))
-    model = Linear(covariance, centres, np.log((counts + 1) / (rows + len(counts))))
-    return replace(fit, model=model, noise=noise, mean=mean, total=products - np.outer(mean, mean))
+    """The arguments are sums over the rows, for each group."""
+    rows, size = counts.sum(), sums.shape[2]
+    mean = sums.sum(axis=(0, 1)) / rows
+    centres = (sums + _CENTRE_PRIOR * mean) / (counts + _CENTRE_PRIOR)[..., None]
+    cross = centres.swapaxes(1, 2) @ sums
+    within = products - cross - cross.swapaxes(1, 2) + (centres.swapaxes(1, 2) * counts[:, None]) @ centres
+    shared, noise = within.sum(axis=0) / rows, fit.noise
+    if fit.width < size:
+        shared, noise = _factorise(shared, noise, fit.width)
+    elif counts.size > 1:
+        shared = _positive(shared)
+    covariances = shared[None]
+    if len(counts) > 1:
+        # An inverse Wishart prior, as weak as it can be and have a mean, keeps small groups from collapsing.
+        covariances = (within + (size + 2) * shared) / (counts.sum(axis=1) + size + 2)[:, None, None]
+    covariances = (covariances + covariances.swapaxes(1, 2)) / 2 + max(fit.ridge, MIN_RIDGE) * np.eye(size)
+    model = GaussianMixture(covariances, centres, np.log((counts + 1) / (rows + counts.size)))
+    return replace(fit, model=model, noise=noise, mean=mean, total=products.sum(axis=0) / rows - np.outer(mean, mean))
 
 
 def _factorise(covariance: Array, noise: Array, width: int) -> tuple[Array, Array]:

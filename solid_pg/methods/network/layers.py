@@ -1,5 +1,6 @@
-"""Autoassociative layers, the masked loss with its gradient, and the optimiser."""
+"""Dense layers, their gradient, and the optimiser."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -7,83 +8,87 @@ import numpy as np
 
 from solid_pg.methods.arrays import Array
 
+Gradient = tuple[Array, ...]
+"""In the order of `Layers.parameters`."""
+
 
 @dataclass(frozen=True)
 class Layers:
-    """D-k-D, or D-h-k-h-D with tanh on the two h layers. The bottleneck and the output are linear."""
-
     weights: tuple[Array, ...]
     biases: tuple[Array, ...]
+    activations: tuple[str, ...]  # for each layer: linear, tanh or relu
 
     @staticmethod
-    def random(sizes: tuple[int, ...], rng: np.random.Generator) -> "Layers":
+    def random(sizes: tuple[int, ...], activations: tuple[str, ...], rng: np.random.Generator) -> "Layers":
+        """With Glorot's initialisation."""
         weights = (rng.normal(0, np.sqrt(2 / (a + b)), (a, b)).astype(np.float32) for a, b in pairwise(sizes))
-        return Layers(tuple(weights), tuple(np.zeros(size, np.float32) for size in sizes[1:]))
+        return Layers(tuple(weights), tuple(np.zeros(size, np.float32) for size in sizes[1:]), activations)
 
     @property
     def parameters(self) -> tuple[Array, ...]:
         return self.weights + self.biases
 
     def copy(self) -> "Layers":
-        return Layers(tuple(w.copy() for w in self.weights), tuple(b.copy() for b in self.biases))
+        return Layers(tuple(w.copy() for w in self.weights), tuple(b.copy() for b in self.biases), self.activations)
 
-    def activations(self, inputs: Array, depth: int | None = None) -> list[Array]:
-        """The inputs and each layer's outputs. The paper's first rule: a missing input is 0."""
-        values = [np.where(np.isnan(inputs), 0, inputs)]
-        for index, (weight, bias) in enumerate(zip(self.weights[:depth], self.biases, strict=False)):
-            sums = values[-1] @ weight + bias
-            values.append(np.tanh(sums) if self._bends(index) else sums)
+    def forward(
+        self, inputs: Array, depth: int | None = None, dropout: Callable[[Array], None] | None = None
+    ) -> list[Array]:
+        """The inputs and each layer's outputs. `dropout` zeroes some outputs of a relu layer."""
+        values = [inputs]
+        for weight, bias, activation in zip(self.weights[:depth], self.biases, self.activations, strict=False):
+            sums = values[-1] @ weight
+            sums += bias
+            if activation == "tanh":
+                np.tanh(sums, out=sums)
+            elif activation == "relu":
+                sums *= sums > 0
+                if dropout:
+                    dropout(sums)
+            values.append(sums)
         return values
 
-    def code(self, inputs: Array) -> Array:
-        return self.activations(inputs, len(self.weights) // 2)[-1]
-
-    def output(self, inputs: Array) -> Array:
-        return self.activations(inputs)[-1]
-
-    def loss_and_gradient(self, inputs: Array, targets: Array) -> tuple[float, tuple[Array, ...]]:
-        """The mean squared error of the present targets, and its gradient by `parameters`.
-
-        The paper's second rule: the error at a missing target is 0.
-        """
-        values = self.activations(inputs)
-        missing = np.isnan(targets)
-        errors = np.where(missing, 0, values[-1] - targets)
-        count = max(missing.size - int(np.count_nonzero(missing)), 1)
-        delta = errors * (2 / count)
+    def backward(self, values: list[Array], delta: Array) -> Gradient:
+        """A loss's gradient, from the result of `forward` and the gradient by the outputs."""
         weights: list[Array] = []
         biases: list[Array] = []
         for index in reversed(range(len(self.weights))):
-            if self._bends(index):
+            if self.activations[index] == "tanh":
                 delta = delta * (1 - values[index + 1] ** 2)
+            elif self.activations[index] == "relu":
+                delta = delta * (values[index + 1] > 0)
             weights.insert(0, values[index].T @ delta)
-            biases.insert(0, delta.sum(axis=0))
+            biases.insert(0, np.ones(len(delta), delta.dtype) @ delta)
             if index:
                 delta = delta @ self.weights[index].T
-        return float(np.vdot(errors, errors)) / count, (*weights, *biases)
-
-    def _bends(self, index: int) -> bool:
-        return len(self.weights) == 4 and index % 2 == 0
+        return (*weights, *biases)
 
 
 class Adam:
-    """Trains `layers` in place (Kingma and Ba), with a rate that falls to 0 over `steps`."""
+    """Trains `layers` in place (Kingma and Ba), with decoupled weight decay."""
 
-    def __init__(self, layers: Layers, rate: float, steps: int, decay: float = 0.0) -> None:
+    def __init__(self, layers: Layers, decay: float = 0.0) -> None:
         self._layers = layers
-        self._rate = rate
-        self._steps = steps
         self._decay = decay
         self._done = 0
         self._moments = [(np.zeros_like(p), np.zeros_like(p)) for p in layers.parameters]
 
-    def step(self, inputs: Array, targets: Array) -> None:
-        gradients = self._layers.loss_and_gradient(inputs, targets)[1]
-        rate = self._rate * max(1 - self._done / self._steps, 0)
+    def step(self, gradients: Gradient, rate: float) -> None:
+        """Overwrites `gradients`."""
         self._done += 1
         unbiased = rate * (1 - 0.99**self._done) ** 0.5 / (1 - 0.9**self._done)
         for parameter, gradient, (mean, square) in zip(self._layers.parameters, gradients, self._moments, strict=True):
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient * gradient - square)
-            parameter *= 1 - rate * self._decay
-            parameter -= unbiased * mean / (np.sqrt(square) + 1e-8)
+            gradient += 1e-12  # or an idle unit's moments would decay into subnormal numbers, which are very slow
+            mean *= 0.9
+            mean += 0.1 * gradient
+            gradient *= gradient
+            gradient *= 0.01
+            square *= 0.99
+            square += gradient
+            change = np.sqrt(square, out=gradient)
+            change += 1e-8
+            np.divide(mean, change, out=change)
+            change *= unbiased
+            if self._decay and parameter.ndim > 1:
+                parameter *= 1 - rate * self._decay
+            parameter -= change

@@ -1,4 +1,4 @@
-"""Chooses the linear network's ridge, inner width and number of centres on held-out cells."""
+"""Chooses the mixture's ridge, inner width, centres and covariances on held-out cells."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -6,8 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from solid_pg.methods.arrays import Array
-from solid_pg.methods.network.em import MIN_RIDGE, Fit, improve, with_centres
+from solid_pg.methods.network.em import MIN_RIDGE, Fit, improve, pool, untied, with_centres
 from solid_pg.methods.network.heldout import Trial, score
+from solid_pg.methods.network.mixture import GaussianMixture
 from solid_pg.methods.network.patterns import batches
 from solid_pg.methods.space import Space, Tick
 
@@ -16,6 +17,13 @@ _WIDTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _SHARPNESSES = (0.7, 0.5, 0.3, 0.15)
 _SEARCH_ROWS = 2_500
 _SEARCH_WORK = 1e8
+_ROUND_WORK = 1e9
+_UNTIED_COUNTS = (4, 12)
+_UNTIED_ROUNDS = 12
+_UNTIED_WIDTH = 40  # each covariance adds a solve to every later fill, whose cost grows with the cube of this
+_UNTIED_ROWS = 6_000
+_UNTIED_FITS = 3
+_FEWEST_UNTIED = 500  # rows
 _PLENTY = 200  # rows per coordinate, beyond which fewer factors cannot gain half a percent
 _ROWS_PER_CENTRE = 6
 _WORTHWHILE = 0.98  # centres slow every later call, so they must cut the squared error by this much
@@ -33,12 +41,12 @@ class Search:
     space: Space
     tick: Tick
 
-    def judge(self, fits: list[Fit]) -> Candidate:
+    def scored(self, fits: list[Fit]) -> Candidate:
         fills = [fit.model.complete(trial.shown, self.tick)[0] for fit, trial in zip(fits, self.trials, strict=True)]
         return Candidate(fits, score(self.trials, fills, self.space))
 
     def run(self, fits: Iterable[Fit], rounds: int) -> Candidate:
-        return self.judge([improve(f, t.shown, rounds, self.tick) for f, t in zip(fits, self.trials, strict=True)])
+        return self.scored([improve(f, t.shown, rounds, self.tick) for f, t in zip(fits, self.trials, strict=True)])
 
     def walk(self, start: list[Fit], path: Iterable[tuple[int, float]], rounds: int) -> Candidate:
         """The best (width, ridge) on the path. Each starts from the one before; two failures in a row end it."""
@@ -63,9 +71,14 @@ class Search:
         for fit, trial in zip(plain.fits, self.trials, strict=True):
             filled = fit.model.complete(trial.shown, self.tick)[0]
             starts.append(with_centres(fit, filled, count, rng, self.tick))
-        best = self.run(starts, 8)
+        return self.soften(self.run(starts, 8))
+
+    def untie(self, tied: Candidate) -> Candidate:
+        return self.soften(self.run(map(untied, tied.fits), _UNTIED_ROUNDS))
+
+    def soften(self, best: Candidate) -> Candidate:
         for sharpness in _SHARPNESSES:
-            softer = self.judge([replace(fit, model=replace(fit.model, sharpness=sharpness)) for fit in best.fits])
+            softer = self.scored([replace(fit, model=replace(fit.model, sharpness=sharpness)) for fit in best.fits])
             if softer.error >= best.error:
                 break
             best = softer
@@ -76,6 +89,11 @@ def work(inner: Array) -> float:
     """Roughly the multiplications in one round of EM."""
     solves = sum(batch.patterns * (batch.gaps.shape[1] + 16) ** 3 for batch in batches(np.isnan(inner)))
     return float(solves + inner.size * inner.shape[1] / 8 + inner.shape[1] ** 3)
+
+
+def affordable_rows(inner: Array) -> int:
+    """How many of the rows a round of EM can take in a fraction of a second."""
+    return max(int(len(inner) * _ROUND_WORK / work(inner)), 500)
 
 
 def select(
@@ -115,7 +133,34 @@ def select(
             best = candidate
         elif count > counts[0]:
             break
+    if size <= _UNTIED_WIDTH:
+        head = Search([trial.head(_UNTIED_ROWS) for trial in trials], space, tick)
+        least = head.scored(best.fits).error
+        for count in _UNTIED_COUNTS:
+            if rows < max(_FEWEST_UNTIED, 4 * size * count):
+                break
+            if (candidate := head.untie(head.cluster(plain, count, rng))).error < least:
+                best, least = candidate, candidate.error
+            elif candidate.error > 1.15 * least:
+                break
     return plain.fits, best.fits
+
+
+def refit(
+    fits: list[Fit], inner: Array, most_centres: int, rng: np.random.Generator, tick: Tick
+) -> tuple[GaussianMixture, Fit]:
+    """The chosen model after learning from all cells, pooled over several clusterings; and one of those fits."""
+    first = fits[0].model
+    if len(first.covariances) > 1:
+        starts, head = fits[:_UNTIED_FITS], inner[:_UNTIED_ROWS]
+        while len(starts) < _UNTIED_FITS:
+            tied = improve(with_centres(fits[0], first.complete(head)[0], first.components, rng, tick), head, 8, tick)
+            starts.append(improve(untied(tied), head, _UNTIED_ROUNDS, tick))
+    else:
+        starts = fits[: max(most_centres // first.components, 1) if first.components > 1 else 1]
+    rounds = 3 if len(inner) > 5_000 or work(inner) > _ROUND_WORK / 4 else 8
+    finals = [improve(start, inner, rounds, tick) for start in starts]
+    return pool(finals, first.sharpness), finals[0]
 
 
 def _best(candidates: Iterable[Candidate]) -> Candidate:

@@ -11,7 +11,9 @@ from solid_pg.methods.space import Matrix, Space
 _FAR = 8
 _USUAL_ROWS = 0.95
 _FEWEST = 20
-_ACCOMPANIED = 0.25
+_VOID = 4  # the step from one value to the next that ends a tail; a slipped decimal point makes a step of up to 10
+_GROSS = 50  # one real value this far out, among 10,000 rows, already doubles the variance
+_SMALLEST_GROUP = 3
 _CENTRE_ROWS = 500
 _CHUNK_CELLS = 500_000
 
@@ -30,8 +32,8 @@ def outlying_pairs(distances: Array) -> Mask:
 
 
 @dataclass(frozen=True)
-class Fence:
-    """How far from the median each attribute may be."""
+class GlitchLimits:
+    """How far from its median each attribute may be, before it is taken for an error."""
 
     space: Space
     centre: Matrix  # (coordinates,)
@@ -42,22 +44,38 @@ class Fence:
         return _without(X, _radii(X, self.centre, self.space) > self.limits, self.space)
 
 
-def screen(X: Matrix, space: Space) -> tuple[Matrix, Fence | None]:
-    """`X` without its outliers, a few of which would set every fill; and a fence against the misleading ones.
-
-    An attribute's outliers mislead, as a typing error does, unless their rows are unusual in the other attributes too.
-    """
+def screen(X: Matrix, space: Space) -> tuple[Matrix, GlitchLimits | None]:
+    """`X` without its gross outliers, a few of which would set every fill; and limits for those that are errors."""
     centre = np.zeros(X.shape[1], np.float32)
     for block in space.blocks:
         rows = np.flatnonzero(~np.isnan(X[:, block]).all(axis=1))
         centre[block] = middle(X[rows[:: 1 + len(rows) // _CENTRE_ROWS], block])
     radii = np.concatenate([_radii(part, centre, space) for part in np.array_split(X, X.size // _CHUNK_CELLS + 1)])
     usual = np.array([_usual(column) for column in radii.T], np.float32)
-    far = radii > _FAR * usual
-    others, unusual = (~np.isnan(radii)).sum(axis=1) - 1, (radii > usual).sum(axis=1) - 1
-    misleading = far.any(axis=0) & (unusual @ far < _ACCOMPANIED * (others @ far))
-    fence = Fence(space, centre, np.where(misleading, _FAR * usual, np.float32(np.inf))) if misleading.any() else None
-    return _without(X, far, space), fence
+    limits = np.full(len(usual), np.inf, np.float32)
+    for attribute in np.flatnonzero((radii > _FAR * usual).any(axis=0)).tolist():
+        limits[attribute] = _limit(radii / usual, attribute) * usual[attribute]
+    omitted = radii > np.minimum(limits, _GROSS * usual)
+    return _without(X, omitted, space), GlitchLimits(space, centre, limits) if np.isfinite(limits).any() else None
+
+
+def _limit(radii: Array, attribute: int) -> float:
+    """Where an attribute's glitches begin. `radii` (rows, attributes) and the result are in usual distances.
+
+    A far value is real if it continues the attribute's tail, or if its row is unusual in other attributes too.
+    """
+    own = radii[:, attribute]
+    far, others = own[own > _FAR], np.delete(radii[own > _FAR], attribute, axis=1)
+    unusual, known = others > 1, ~np.isnan(others)
+    # Rows of a group are unusual in the same attributes, even if those are few of all.
+    shared = (unusual.sum(axis=0) >= _SMALLEST_GROUP) & (unusual.sum(axis=0) > known.sum(axis=0) / 2)
+    real = unusual[:, shared].any(axis=1) | (unusual.sum(axis=1) > np.maximum(known.sum(axis=1) / 2, 1))
+    reach = max(own[own <= _FAR].max(), far[real].max(initial=0))
+    for radius in np.sort(far):
+        if radius > _VOID * reach:
+            return float(max(_FAR, np.sqrt(_VOID) * reach))
+        reach = max(reach, radius)
+    return np.inf
 
 
 def _radii(X: Matrix, centre: Matrix, space: Space) -> Matrix:

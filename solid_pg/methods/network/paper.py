@@ -7,9 +7,14 @@ import numpy as np
 from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.axes import leading_axes, principal_axes, stable_signs
 from solid_pg.methods.network import heldout
-from solid_pg.methods.network.layers import Adam, Layers
+from solid_pg.methods.network.histograms import at_levels
+from solid_pg.methods.network.layers import Adam, Gradient, Layers
+from solid_pg.methods.network.prediction import NORMAL_QUANTILES, Prediction, normalised
 from solid_pg.methods.network.reduction import moments
 from solid_pg.methods.space import Matrix, Space, Tick
+
+ACTIVATIONS = {2: ("linear", "linear"), 4: ("tanh", "linear", "tanh", "linear")}
+"""Of D-k-D and D-h-k-h-D, by their number of weight layers."""
 
 _CELLS = 6_000_000
 _BATCH = 128
@@ -33,24 +38,45 @@ class Popov:
     def shape(self) -> str:
         return "-".join(map(str, (len(self.mean), *(len(bias) for bias in self.layers.biases))))
 
-    def estimate(self, X: Matrix, missing: Mask) -> tuple[Array, Array]:
-        """Values for the missing cells, and each attribute's expected squared error."""
-        filled = feed_back(self.layers, (X - self.mean) / self.scale, self.limits)
-        gaps = np.add.reduceat(missing, self.space.starts, axis=1, dtype=np.float32)
-        return filled * self.scale + self.mean, gaps * self.cell_errors
+    def predict(self, X: Matrix, missing: Mask) -> Prediction:
+        """The paper gives fills alone. Their errors are taken to be normal and independent."""
+        mean = feed_back(self.layers, (X - self.mean) / self.scale, self.limits) * self.scale + self.mean
+        for block in (self.space.blocks[attribute] for attribute in self.space.labels):
+            mean[:, block] = normalised(mean[:, block]) * self.mean[block].sum()
+        spread = np.sqrt(self.cell_errors)
+        return Prediction(
+            mean,
+            np.add.reduceat(missing, self.space.starts, axis=1, dtype=np.float32) * self.cell_errors,
+            lambda a, rows, levels: mean[rows, self.space.blocks[a]] + spread[a] * at_levels(NORMAL_QUANTILES, levels),
+            lambda rng: rng.standard_normal(X.shape, np.float32) * spread.repeat(self.space.widths),
+        )
 
     def embed(self, X: Matrix) -> Array:
-        return np.asarray((self.layers.code((X - self.mean) / self.scale) - self.origin) @ self.axes)
+        return np.asarray((code(self.layers, (X - self.mean) / self.scale) - self.origin) @ self.axes)
 
-    def embed_row(self, x: Array) -> Array:
-        return self.embed(x)
+
+def activations(layers: Layers, inputs: Array, depth: int | None = None) -> list[Array]:
+    """The paper's first rule: a missing input is 0."""
+    return layers.forward(np.where(np.isnan(inputs), 0, inputs), depth)
+
+
+def code(layers: Layers, inputs: Array) -> Array:
+    return activations(layers, inputs, len(layers.weights) // 2)[-1]
+
+
+def loss_and_gradient(layers: Layers, rows: Array) -> tuple[float, Gradient]:
+    """The mean squared error of the present cells. The paper's second rule: the error at a missing target is 0."""
+    values, missing = activations(layers, rows), np.isnan(rows)
+    errors = np.where(missing, 0, values[-1] - rows)
+    count = max(missing.size - int(np.count_nonzero(missing)), 1)
+    return float(np.vdot(errors, errors)) / count, layers.backward(values, errors * (2 / count))
 
 
 def feed_back(layers: Layers, inputs: Array, limits: Array) -> Array:
     """Fills the gaps by feeding outputs back to the missing inputs. The loop can diverge, hence the limits."""
     missing = np.isnan(inputs)
     for _ in range(_FEEDBACK_ROUNDS):
-        inputs = np.where(missing, layers.output(inputs).clip(*limits), inputs)
+        inputs = np.where(missing, activations(layers, inputs)[-1].clip(*limits), inputs)
     return inputs
 
 
@@ -59,12 +85,12 @@ def descend(layers: Layers, rows: Array, rate: float, rng: np.random.Generator, 
     cost = _BATCH * (sum(weight.size for weight in layers.weights) + 64 * rows.shape[1])
     steps = int(np.clip(_WORK / cost, 200, _STEPS))
     trained = layers.copy()
-    optimiser = Adam(trained, rate, steps)
+    optimiser = Adam(trained)
     for step in range(steps):
         tick(f"training the layers, {100 * step // steps}%")
         batch = rows if len(rows) <= _BATCH else rows[rng.integers(len(rows), size=_BATCH)]
-        optimiser.step(batch, batch)
-    return min(layers, trained, key=lambda candidate: candidate.loss_and_gradient(rows, rows)[0])
+        optimiser.step(loss_and_gradient(trained, batch)[1], rate * (1 - step / steps))
+    return min(layers, trained, key=lambda candidate: loss_and_gradient(candidate, rows)[0])
 
 
 def fit_paper(
@@ -90,7 +116,7 @@ def fit_paper(
     del trial, fills
 
     layers = _train(rows, hidden, min(dims, size), rng, tick)
-    codes = layers.code(rows).astype(np.float64)
+    codes = code(layers, rows).astype(np.float64)
     origin = codes.mean(axis=0)
     codes -= origin
     # Any invertible map of a linear code has the same loss. This one gives it the distances of the outputs.
@@ -105,8 +131,8 @@ def fit_paper(
 def _train(rows: Array, hidden: int | None, width: int, rng: np.random.Generator, tick: Tick) -> Layers:
     size = rows.shape[1]
     if hidden:
-        layers = Layers.random((size, hidden, width, hidden, size), rng)
+        layers = Layers.random((size, hidden, width, hidden, size), ACTIVATIONS[4], rng)
         return descend(layers, rows, min(0.01, 0.1 / size**0.5), rng, tick)
     axes = principal_axes(np.nan_to_num(rows), width, rng, tick)
-    layers = Layers((axes, axes.T.copy()), (np.zeros(width, np.float32), np.zeros(size, np.float32)))
+    layers = Layers((axes, axes.T.copy()), (np.zeros(width, np.float32), np.zeros(size, np.float32)), ACTIVATIONS[2])
     return descend(layers, rows, 0.02 / size**0.5, rng, tick)

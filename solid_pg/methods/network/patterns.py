@@ -30,9 +30,14 @@ class Batch:
     def patterns(self) -> int:
         return 1 if self.novel is None else int(self.novel.sum())
 
+    @property
+    def cells(self) -> tuple[Array, Array]:
+        """Indexes the gaps in all rows, as (patterns, rows, gaps)."""
+        return self.rows[:, :, None], self.gaps[:, None, :]
 
-def batches(missing: Mask, depth: int = 1) -> list[Batch]:
-    """Covers every row once. `depth` is the number of values that the caller holds per gap."""
+
+def batches(missing: Mask, groups: int = 1, depth: int = 1) -> list[Batch]:
+    """Covers every row once. The caller holds `depth` values per gap, for each of its `groups`."""
     if len(missing) == 1:
         return [Batch(np.zeros((1, 1), np.intp), np.flatnonzero(missing)[None])]
     packed = np.ascontiguousarray(np.packbits(missing, axis=1))
@@ -49,7 +54,7 @@ def batches(missing: Mask, depth: int = 1) -> list[Batch]:
     rows = order[~shared[order]]
     while len(rows):
         most = int(counts[rows[0]])
-        size = min(_BATCH_CELLS // ((most + 1) * max(most, depth)) + 1, 512)
+        size = min(_BATCH_CELLS // (groups * (most + 1) * max(most, depth)) + 1, 512)
         group, rows = rows[:size], rows[size:]
         gaps = np.argsort(~missing[group], axis=1, kind="stable")[:, :most]
         novel = np.diff(pattern[group], prepend=-1) != 0
@@ -58,7 +63,7 @@ def batches(missing: Mask, depth: int = 1) -> list[Batch]:
 
 
 class PatternCache(Generic[T]):
-    """Remembers what was worked out for a pattern, and starts afresh when it holds too much."""
+    """Remembers what was worked out for a pattern, and empties itself when it holds too much."""
 
     def __init__(self, size_of: Callable[[T], int], limit: int = 16_000_000) -> None:
         self._entries: dict[bytes, T] = {}

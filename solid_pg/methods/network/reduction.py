@@ -12,6 +12,7 @@ from solid_pg.methods.space import Matrix, Space, Tick
 
 _TOTAL_WIDTH = 256
 _ATTRIBUTE_WIDTH = 128
+_LABEL_WIDTH = 64  # for all labels together: a Gaussian suits them poorly, and the layers see them whole
 _BASIS_CELLS = 6_000_000
 _SOLVER_STEPS = 6
 
@@ -98,6 +99,34 @@ class Reduction:
     def restore(self, inner: Array) -> Array:
         return np.asarray(self.lift(inner.astype(np.float32) * self.scale) + self.mean)
 
+    def restore_attribute(self, attribute: int, block: Array) -> Array:
+        """`restore` for one attribute's block."""
+        basis, values = self.bases[attribute], block * self.scale[self.inner.starts[attribute]]
+        return np.asarray((values @ basis.axes.T if basis else values) + self.mean[self.space.blocks[attribute]])
+
+    def label_codes(self, X: Matrix) -> Array:
+        """(rows, label attributes): each label's place in its block, or -1."""
+        codes = np.empty((len(X), len(self.space.labels)), np.intp)
+        for place, attribute in enumerate(self.space.labels):
+            codes[:, place] = X[:, self.space.blocks[attribute]].argmax(axis=1)
+        return np.where(np.isnan(X[:, self.space.starts[self.space.labels]]), -1, codes)
+
+    @cached_property
+    def heights(self) -> Array:
+        """Per attribute; for a category, the one-hot height."""
+        return np.add.reduceat(self.mean, self.space.starts)
+
+    @cached_property
+    def label_points(self) -> list[Array]:
+        """For each label attribute, (labels, its inner coordinates)."""
+        points = []
+        for attribute in self.space.labels:
+            basis, mean = self.bases[attribute], self.mean[self.space.blocks[attribute]]
+            axes = basis.axes if basis else np.eye(len(mean), dtype=np.float32)
+            inverse_scale = self._inverse_scale[self.inner.blocks[attribute]]
+            points.append((self.heights[attribute] * axes - mean @ axes) * inverse_scale)
+        return points
+
     def pull_back(self, matrix: Array) -> Array:
         """The matrix that does to a centred row what `matrix` (inner coordinates, k) does to its inner row."""
         return self.lift(matrix.T.astype(np.float32) * self._inverse_scale).T
@@ -114,25 +143,29 @@ def moments(X: Matrix) -> tuple[Matrix, Matrix]:
 
 def fit_reduction(X: Matrix, space: Space, dims: int, rng: np.random.Generator, tick: Tick) -> Reduction:
     mean, variance = moments(X)
-    limit = _width_limit(space, len(X), dims)
+    ranks = np.array(space.widths)
+    # One-hot rows of n labels span n - 1 dimensions.
+    ranks[space.labels] = np.maximum(np.add.reduceat(mean > 0, space.starts, dtype=np.intp)[space.labels] - 1, 1)
+    ranks[space.labels] = _shared_out(ranks[space.labels], _LABEL_WIDTH, max(dims, 2), _LABEL_WIDTH)
+    total = max(_TOTAL_WIDTH, 2 * dims)
+    ranks = _shared_out(ranks, total, 8, max(min(_ATTRIBUTE_WIDTH, len(X) // 4), dims))
     bases, scales = [], []
-    for block, width in zip(space.blocks, space.widths, strict=True):
-        basis = _fit_basis(X[:, block], mean[block], limit, rng, tick) if width > limit else None
+    for block, width, rank in zip(space.blocks, space.widths, ranks.tolist(), strict=True):
+        basis = _fit_basis(X[:, block], mean[block], rank, rng, tick) if width > rank else None
         variances = basis.variances if basis else variance[block]
         bases.append(basis)
         scales.append(np.full(len(variances), np.sqrt(variances.mean()) if variances.mean() > 1e-12 else 0))
     return Reduction(space, mean, np.concatenate(scales).astype(np.float32), tuple(bases))
 
 
-def _width_limit(space: Space, rows: int, dims: int) -> int:
-    """The most inner coordinates that one attribute may have."""
-    total = max(_TOTAL_WIDTH, 2 * dims)
-    if sum(space.widths) <= total:
-        return total
-    limit = max(min(_ATTRIBUTE_WIDTH, rows // 4), dims, 8)
-    while limit > 8 and np.minimum(space.widths, limit).sum() > total:
+def _shared_out(widths: Array, total: int, least: int, most: int) -> Array:
+    """`widths`, if they exceed `total`, under the highest cap from `least` to `most` that makes them fit."""
+    if widths.sum() <= total:
+        return widths
+    limit = max(most, least)
+    while limit > least and np.minimum(widths, limit).sum() > total:
         limit -= 1
-    return limit
+    return np.asarray(np.minimum(widths, limit))
 
 
 def _fit_basis(values: Matrix, mean: Matrix, rank: int, rng: np.random.Generator, tick: Tick) -> Basis:

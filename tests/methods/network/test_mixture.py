@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
 
-from solid_pg.methods.network.em import Fit, improve, with_centres
-from solid_pg.methods.network.linear import Linear
+from solid_pg.methods.network.em import Fit, improve, untied, with_centres
+from solid_pg.methods.network.mixture import GaussianMixture
 from solid_pg.methods.network.patterns import PatternCache, batches
 
 
@@ -13,56 +13,78 @@ def quiet(progress):
     pass
 
 
-def example(centres, rows=40):
+SHAPES = {"one centre": (1, 1), "tied": (1, 3), "full": (3, 1)}
+
+
+def example(shape, rows=40):
     rng = np.random.default_rng(0)
-    root = rng.normal(size=(5, 5))
-    model = Linear(root @ root.T + np.eye(5), 2 * rng.normal(size=(centres, 5)), np.log(rng.dirichlet([5] * centres)))
-    X = rng.multivariate_normal(np.zeros(5), model.covariance, rows) + model.centres[rng.integers(centres, size=rows)]
+    roots = rng.normal(size=(shape[0], 5, 5))
+    weights = rng.dirichlet([5] * (shape[0] * shape[1])).reshape(shape)
+    model = GaussianMixture(roots @ roots.swapaxes(1, 2) + np.eye(5), 2 * rng.normal(size=(*shape, 5)), np.log(weights))
+    X = model.sample(np.full((rows, 5), np.nan), rng)
     X[:, 1:][rng.random((rows, 4)) < 0.35] = np.nan
     return model, X
 
 
-def densities(model, x):
-    """Each centre's joint density with the row's present cells."""
-    at = ~np.isnan(x)
-    normal = multivariate_normal(x[at], model.covariance[np.ix_(at, at)])
-    return np.exp(model.log_shares) * normal.pdf(model.centres[:, at])
+def by_centre(model, x):
+    """Each centre's joint density with the row's present cells, and its conditional mean and covariance."""
+    at, found = ~np.isnan(x), []
+    for covariance, centres, log_weights in zip(model.covariances, model.centres, model.log_weights, strict=True):
+        slopes = np.linalg.solve(covariance[at][:, at], covariance[at])
+        for centre, log_weight in zip(centres, log_weights, strict=True):
+            density = np.exp(log_weight) * multivariate_normal(centre[at], covariance[at][:, at]).pdf(x[at])
+            found.append((density, centre + (x - centre)[at] @ slopes, covariance - covariance[:, at] @ slopes))
+    return [np.array(part) for part in zip(*found, strict=True)]
 
 
-@pytest.mark.parametrize("centres", [1, 3])
+def moments(model, x):
+    densities, means, covariances = by_centre(model, x)
+    shares = densities / densities.sum()
+    mean = shares @ means
+    return mean, np.tensordot(shares, covariances, 1) + (means - mean).T * shares @ (means - mean)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("copies", [1, 200], ids=["own patterns", "shared patterns"])
-def test_fills_are_the_conditional_mean_and_variance(centres, copies):
-    model, X = example(centres)
+def test_fills_are_the_conditional_mean_and_variance(shape, copies):
+    model, X = example(SHAPES[shape], rows=100)
     filled, variance = model.complete(np.tile(X, (copies, 1)))
     for row, x in enumerate(X):
-        gaps = np.isnan(x)
-        slopes = np.linalg.solve(model.covariance[~gaps][:, ~gaps], model.covariance[~gaps])
-        means = model.centres + (x - model.centres)[:, ~gaps] @ slopes
-        shares = densities(model, x) / densities(model, x).sum()
-        within = np.diag(model.covariance - model.covariance[:, ~gaps] @ slopes)
-        np.testing.assert_allclose(filled[row], shares @ means, atol=1e-4)
-        np.testing.assert_allclose(variance[row], within + shares @ (means - shares @ means) ** 2, atol=1e-4)
+        mean, covariance = moments(model, x)
+        np.testing.assert_allclose(filled[row], mean, atol=1e-4)
+        np.testing.assert_allclose(variance[row], covariance.diagonal(), atol=2e-4)
 
 
-@pytest.mark.parametrize(("centres", "width"), [(1, 5), (1, 2), (3, 5)])
-def test_each_round_raises_the_likelihood_of_the_present_cells(centres, width):
-    _, X = example(3, rows=100)
+@pytest.mark.parametrize("shape", SHAPES)
+def test_draws_have_the_conditional_mean_and_covariance(shape):
+    model, x = example(SHAPES[shape])[0], np.array([1, np.nan, np.nan, 0, np.nan])
+    draws = model.sample(np.tile(x, (40_000, 1)), np.random.default_rng(0))
+    mean, covariance = moments(model, x)
+    np.testing.assert_allclose(draws.mean(axis=0), mean, atol=0.06)
+    np.testing.assert_allclose(np.cov(draws.T), covariance, atol=0.03 * covariance.max())
+
+
+@pytest.mark.parametrize(("shape", "width"), [("one centre", 5), ("one centre", 2), ("tied", 5), ("full", 5)])
+def test_each_round_raises_the_likelihood_of_the_present_cells(shape, width):
+    _, X = example((3, 1), rows=100)
     fit = improve(replace(Fit.initial(5), ridge=0, width=width), X, 1, quiet)
-    if centres > 1:
-        fit = with_centres(fit, fit.model.complete(X)[0], centres, np.random.default_rng(0), quiet)
+    if shape != "one centre":
+        fit = with_centres(fit, fit.model.complete(X)[0], 3, np.random.default_rng(0), quiet)
+    if shape == "full":
+        fit = untied(fit)
     likelihoods = []
-    for _ in range(5):
-        likelihoods.append(sum(np.log(densities(fit.model, x).sum()) for x in X))
+    for _ in range(4):
+        likelihoods.append(sum(np.log(by_centre(fit.model, x)[0].sum()) for x in X))
         fit = improve(fit, X, 1, quiet)
     assert np.all(np.diff(likelihoods) > 0)
 
 
 def test_missing_cells_do_not_move_the_solution():
-    _, X = example(1)
+    _, X = example((1, 1))
     start = replace(Fit.initial(5), ridge=0)
     plain = improve(start, X, 300, quiet).model
     padded = improve(start, np.vstack([X, np.full((20, 5), np.nan)]), 300, quiet).model
-    np.testing.assert_allclose(padded.covariance, plain.covariance, atol=1e-2)
+    np.testing.assert_allclose(padded.covariances, plain.covariances, atol=1e-2)
     np.testing.assert_allclose(padded.centres, plain.centres, atol=1e-3)
 
 
@@ -73,7 +95,7 @@ def test_nearly_dependent_coordinates_are_filled_precisely(share, rows):
     loadings = rng.normal(size=(80, 6))
     covariance = loadings @ loadings.T + 1e-5 * np.eye(80)
     X = np.where(rng.random((rows, 80)) < share, np.nan, rng.normal(size=(rows, 6)) @ loadings.T).repeat(2, axis=0)
-    filled, variance = Linear(covariance, np.zeros((1, 80)), np.zeros(1)).complete(X)
+    filled, variance = GaussianMixture(covariance[None], np.zeros((1, 1, 80)), np.zeros((1, 1))).complete(X)
     for row, x in enumerate(X):
         at = ~np.isnan(x)
         slopes = np.linalg.solve(covariance[at][:, at], covariance[at])

@@ -5,7 +5,7 @@ from solid_pg.methods.network.training import train
 from solid_pg.methods.space import Space
 
 KINDS = [{}, {"hidden": 16}, {"method": "paper"}, {"method": "paper", "hidden": 16}]
-every_kind = pytest.mark.parametrize("kind", KINDS, ids=["linear", "five", "paper", "paper-five"])
+every_kind = pytest.mark.parametrize("kind", KINDS, ids=["default", "five", "paper", "paper-five"])
 
 
 def space_of(*widths):
@@ -117,7 +117,7 @@ def test_five_layers_beat_the_linear_network_on_products():
     X = np.hstack([factors, factors * np.roll(factors, 1, axis=1)]).astype("f4")
     Y = blanked(X, 0.1)
     space = space_of(*[1] * 10)
-    assert error(train(Y, space, hidden=48), Y, X) < 0.95 * error(train(Y, space), Y, X)
+    assert error(train(Y, space), Y, X) < 0.95 * error(train(Y, space, hidden=0), Y, X)
 
 
 @every_kind
@@ -179,7 +179,7 @@ AWKWARD = {
 @every_kind
 @pytest.mark.parametrize("table", AWKWARD)
 def test_results_are_finite_on_awkward_tables(table, kind, monkeypatch):
-    monkeypatch.setattr("solid_pg.methods.paper._STEPS", 200)
+    monkeypatch.setattr("solid_pg.methods.network.paper._STEPS", 200)
     values, widths = AWKWARD[table]
     X = np.array(values, "f4")
     network = train(X, space_of(*widths), **kind)

@@ -1,0 +1,133 @@
+"""Fits the default method. Held-out cells choose its settings and weights, and then it learns from all cells."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from solid_pg.methods.arrays import Array
+from solid_pg.methods.axes import leading_axes, stable_signs
+from solid_pg.methods.network import heldout
+from solid_pg.methods.network.blending import Blend, fit_blend
+from solid_pg.methods.network.em import Fit
+from solid_pg.methods.network.experts import Experts, Opinions
+from solid_pg.methods.network.heldout import Trial
+from solid_pg.methods.network.histograms import order_statistics
+from solid_pg.methods.network.imputer import Imputer, read
+from solid_pg.methods.network.masked import MaskedNetwork, Rows
+from solid_pg.methods.network.masked_training import Trainer, hide, objective
+from solid_pg.methods.network.model_selection import affordable_rows, refit, select, work
+from solid_pg.methods.network.prediction import NORMAL_QUANTILES
+from solid_pg.methods.network.reduction import Reduction, fit_reduction
+from solid_pg.methods.space import Matrix, Space, Tick
+
+_INNER_CELLS = 4_000_000
+_GATE_CELLS = 150_000  # coordinates * centres, which bounds the cost of embedding one incomplete row
+_ENOUGH_HELD_OUT = 20_000  # rows * attributes
+_CHECK_ROWS = 5_000  # about 500 held-out cells of each attribute, which tell a coverage to within 1.5%
+_FEWEST_ROWS = 100  # with fewer, the layers learn too little for held-out cells to tell
+_WORTHWHILE = 0.99  # the layers slow every later call, so they must cut the held-out errors by this much
+_PROMISING = 0.997
+
+
+class _Assessment(NamedTuple):
+    blend: Blend
+    errors: Array  # (attributes,): the squared error on held-out cells
+    mean_errors: Array  # that of the mean
+    calibration: Array  # the factor that makes predicted variances agree with the errors
+
+
+def fit_imputer(
+    X: Matrix, space: Space, hidden: int | None, dims: int, rng: np.random.Generator, tick: Tick
+) -> tuple[Imputer, Array, Array]:
+    """The model, with each attribute's held-out squared error and that of the mean."""
+    reduction = fit_reduction(X, space, dims, rng, tick)
+    rows = _sample(X, reduction, rng, tick)
+    inner, space = rows.inner[: affordable_rows(rows.inner)], reduction.inner
+    count = int(np.clip(min(_ENOUGH_HELD_OUT / (len(X) * len(space.widths)), 1e8 / work(inner)), 1, 8))
+    trials = heldout.trials(inner, space, count, rng)
+    most_centres = int(np.clip(_GATE_CELLS // X.shape[1], 16, 1024))
+    linear, best = select(trials, space, most_centres, rng, tick)
+
+    trials = [trial.head(_CHECK_ROWS) for trial in trials]
+    truth, numbers = rows.take(slice(len(trials[0].hidden))), space.starts[space.numbers]
+    marginals = order_statistics(rows.inner[:, numbers])
+    experts = Experts(reduction, best[0].model, None, marginals, _residuals(trials, best, numbers, tick))
+    trainer = None
+    if hidden or (hidden is None and len(rows.inner) >= _FEWEST_ROWS):
+        plain = _assess(experts, best, trials[:1], truth).errors
+
+        def helps(network: MaskedNetwork, ratio: float = _PROMISING) -> bool:
+            ratios = (_assess(replace(experts, network=network), best, trials, truth).errors + 1e-9) / (plain + 1e-9)
+            return bool(hidden or np.nansum(ratios - ratio) < 0)
+
+        label_counts = np.array(reduction.space.widths)[space.labels]
+        trainer = Trainer(objective(space, marginals, label_counts, linear[0].model), rows, hidden, rng, tick)
+        if helps(network := trainer.fit(rows, trials[0].hidden, helps), _WORTHWHILE):
+            experts = replace(experts, network=network)
+        else:
+            trainer = None
+    blend, errors, mean_errors, calibration = _assess(experts, best, trials, truth)
+
+    mixture, final = refit(best, inner, most_centres, rng, tick)
+    experts = replace(experts, mixture=mixture, network=trainer.finish(rows) if trainer else None)
+    scale = reduction.scale.astype(np.float64)
+    axes = leading_axes(final.total * np.outer(scale, scale), dims)
+    axes *= stable_signs(reduction.lift(axes.T).T) * scale[:, None]
+    origin = (final.mean @ axes).astype(np.float32)
+    return Imputer(experts, blend, calibration, final.width, axes.astype(np.float32), origin), errors, mean_errors
+
+
+def _residuals(trials: Sequence[Trial], fits: Sequence[Fit], numbers: Array, tick: Tick) -> Array:
+    """Order statistics of each number's standardised errors. Normal ones are added, lest a few cells decide."""
+    found = [np.tile(NORMAL_QUANTILES[2::4, None], len(numbers))]
+    for trial, fit in zip(trials if len(numbers) else (), fits, strict=False):
+        filled, variance = fit.model.complete(trial.shown, tick)
+        scores = np.full(filled.shape, np.nan, np.float32)
+        scores[trial.hidden] = -trial.misses(filled) / np.sqrt(variance[trial.hidden])
+        found.append(scores[:, numbers])
+    return order_statistics(np.concatenate(found))
+
+
+def _assess(experts: Experts, fits: Sequence[Fit], trials: Sequence[Trial], truth: Rows) -> _Assessment:
+    reduction, space = experts.reduction, experts.reduction.inner
+    if experts.network:
+        trials = trials[:1]  # The layers have seen the cells that the others hide.
+    opinions = Opinions.joined(
+        [
+            replace(experts, mixture=fit.model).consult(hide(truth, trial.hidden, space))
+            for fit, trial in zip(fits, trials, strict=False)
+        ]
+    )
+    hidden = np.concatenate([trial.hidden for trial in trials])
+    truth = Rows(*(np.concatenate([part] * len(trials)) for part in truth))
+    blend = fit_blend(opinions, truth, hidden, space, experts.network is not None)
+    held_out = Trial(truth.inner, hidden, truth.inner[hidden])
+
+    def per_attribute(values: Array) -> Array:
+        return np.multiply(heldout.mean_by_attribute([held_out], [values], space), reduction.scale[space.starts] ** 2)
+
+    errors = per_attribute(held_out.misses(blend.mean(opinions, space)) ** 2)
+    predicted = per_attribute(blend.variance(opinions, space)[hidden])
+    cells = np.add.reduceat(hidden.sum(axis=0), space.starts) / space.widths
+    calibration = 1 + cells / (cells + 10) * (np.nan_to_num(errors / (predicted + 1e-20), nan=1) - 1)
+    left_out = reduction.noise * reduction.space.widths
+    errors[[bool(basis and basis.ragged) for basis in reduction.bases]] = 0
+    errors += left_out
+    for place, attribute in enumerate(space.labels):
+        if len(rows := np.flatnonzero(hidden[:, space.starts[attribute]])):
+            misses = blend.probabilities(attribute, opinions.probabilities(place, rows))
+            misses[np.arange(len(rows)), truth.labels[rows, place]] -= 1
+            errors[attribute] = np.square(misses * reduction.heights[attribute]).sum() / len(rows)
+    return _Assessment(blend, errors, per_attribute(held_out.truth**2) + left_out, calibration.astype(np.float32))
+
+
+def _sample(X: Matrix, reduction: Reduction, rng: np.random.Generator, tick: Tick) -> Rows:
+    """As many rows as memory allows, in random order."""
+    order = rng.permutation(len(X))[: _INNER_CELLS // len(reduction.scale)]
+    parts = []
+    for rows in np.array_split(order, len(order) * X.shape[1] // 1_000_000 + 1):
+        tick("reducing wide attributes")
+        parts.append(read(X[rows], reduction))
+    return Rows(*map(np.concatenate, zip(*parts, strict=True)))
