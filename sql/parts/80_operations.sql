@@ -1,7 +1,8 @@
 CREATE VIEW solid._states AS
 SELECT relation, kind, name, prefix, clock_timestamp() - created_at AS age, rows_changed, drift,
        -- ENABLE TRIGGER does not bring back ALWAYS, so it shows that writes may have been missed.
-       CASE WHEN kind = 'index' AND (
+       CASE WHEN format < 2 THEN 'needs converting'
+            WHEN kind = 'index' AND (
                 SELECT count(*) FILTER (WHERE tgrelid = relation) < 3 OR bool_or(tgenabled <> 'A')
                 FROM pg_catalog.pg_trigger
                 WHERE tgrelid = ANY ((relation || solid._partitions(relation))::oid[]) AND tgname ^@ '_solid_pg_'

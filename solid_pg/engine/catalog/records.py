@@ -1,6 +1,5 @@
 """What the catalog and an export hold of a model, a network or an index."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 from types import NoneType, UnionType
@@ -8,6 +7,7 @@ from typing import Any, ClassVar, Generic, Self, TypeVar, get_args, get_origin, 
 
 from solid_pg.engine.attributes import kinds
 from solid_pg.engine.attributes.base import Attribute
+from solid_pg.engine.db.quoting import dumps
 from solid_pg.engine.db.relation import Relation
 from solid_pg.errors import NOT_READY, SolidError
 
@@ -31,7 +31,7 @@ class Settings:
     """An estimate."""
 
     def to_json(self) -> str:
-        return json.dumps(asdict(self), allow_nan=False)
+        return dumps(asdict(self))
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
@@ -75,10 +75,11 @@ class Part(Generic[S]):
     payload: bytes = field(default=b"", repr=False)
 
     def attributes(self, relation: Relation) -> list[Attribute]:
-        return [
-            kinds.attribute(relation.column(name), **description)
-            for name, description in zip(self.columns, self.descriptions, strict=False)
-        ]
+        return attributes_of(relation, self.columns, self.descriptions)
+
+
+def attributes_of(relation: Relation, columns: Sequence[str], described: Sequence[dict[str, Any]]) -> list[Attribute]:
+    return [kinds.attribute(relation.column(name), **fields) for name, fields in zip(columns, described, strict=False)]
 
 
 def descriptions(attributes: Sequence[Attribute]) -> list[dict[str, Any]]:

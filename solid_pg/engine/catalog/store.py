@@ -10,7 +10,7 @@ from typing import NamedTuple
 from solid_pg.engine.catalog.records import FORMAT, Part, S, check_format
 from solid_pg.engine.db.database import Backend, Row, value
 from solid_pg.engine.db.functions import TAG_LENGTH, Functions, drop_private, new_prefix
-from solid_pg.engine.db.quoting import ident
+from solid_pg.engine.db.quoting import dumps, ident
 from solid_pg.engine.db.relation import Relation
 from solid_pg.errors import LOCK_NOT_AVAILABLE
 
@@ -130,7 +130,7 @@ def save(db: Backend, relation: Relation, part: Part[S]) -> None:
             part.name,
             part.prefix,
             list(part.columns),
-            json.dumps(part.descriptions, allow_nan=False),
+            dumps(part.descriptions),
             part.settings.to_json(),
             part.payload,
         )

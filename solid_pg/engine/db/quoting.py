@@ -35,8 +35,13 @@ def text_array(values: Iterable[str]) -> str:
     return f"{array(map(literal, values))}::pg_catalog.text[]"
 
 
+def dumps(value: object) -> str:
+    """JSON for the server, without escapes for letters: a SQL_ASCII database cannot read those."""
+    return json.dumps(value, allow_nan=False, ensure_ascii=False)
+
+
 def jsonb(value: object) -> str:
-    return f"{literal(json.dumps(value, allow_nan=False))}::pg_catalog.jsonb"
+    return f"{literal(dumps(value))}::pg_catalog.jsonb"
 
 
 def body(code: str) -> str:

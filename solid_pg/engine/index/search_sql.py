@@ -16,7 +16,9 @@ from solid_pg.engine.index.ranking_sql import FILTERED, RankingSql
 from solid_pg.engine.index.vectors import Vectors, code
 from solid_pg.methods.index.sketch import learnt, signs
 
-PUBLIC = ("solid_knn", "solid_range")
+SET_ASIDE = "_format1"
+"""Ends the name of an overload that a migration had to keep for a user's view."""
+PUBLIC = tuple(name + suffix for name in ("solid_knn", "solid_range") for suffix in ("", SET_ASIDE))
 _OPTIONS = {
     "filter text": "NULL",
     "params text[]": "NULL",

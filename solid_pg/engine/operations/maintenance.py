@@ -11,7 +11,7 @@ from solid_pg.engine.index import build as index
 from solid_pg.engine.index.settings import IndexSettings
 from solid_pg.engine.network import training as networks
 from solid_pg.engine.network.settings import NetworkSettings
-from solid_pg.engine.operations import fitting
+from solid_pg.engine.operations import fitting, migration
 
 # The index comes last, because its swap blocks writers until the commit.
 _ORDER = ("network", "model", "index")
@@ -21,6 +21,8 @@ def maintain(db: Backend, relation: Relation, force: bool | None) -> None:
     if not catalog.lock(db, relation, wait=False):
         db.notice(f"{relation.label} is held by another run; skipping")
         return
+    if migration.due(db, relation):
+        return _convert_as_owner(db, relation)
     # Elevated, because row-level security can hide a table's state from its own owner.
     states = db.elevated(
         lambda: db.rows("SELECT prefix, health FROM solid._states WHERE relation = $1::oid", str(relation.oid))
@@ -29,6 +31,16 @@ def maintain(db: Backend, relation: Relation, force: bool | None) -> None:
         refresh_as_owner(db, relation, due)
     if states:
         catalog.sweep(db, states[0]["prefix"])
+
+
+def _convert_as_owner(db: Backend, relation: Relation) -> None:
+    """An update must work even where row-level security hides rows from the owner. Nobody else sees it lifted."""
+    forced = value(db, "SELECT relforcerowsecurity FROM pg_class WHERE oid = $1::oid", str(relation.oid))
+    if forced:
+        db.rows(f"ALTER TABLE {relation.sql} NO FORCE ROW LEVEL SECURITY")
+    refresh_as_owner(db, relation, [])
+    if forced:
+        db.rows(f"ALTER TABLE {relation.sql} FORCE ROW LEVEL SECURITY")
 
 
 def refresh_as_owner(db: Backend, relation: Relation, prefixes: list[str]) -> None:
@@ -54,6 +66,8 @@ def refresh(db: Backend, relation: Relation, prefixes: list[str]) -> None:
     """Make these parts anew, and bring an index in line with the table's partitions."""
     relation.require_owner()
     relation.require_all_rows()
+    if migration.due(db, relation):
+        migration.convert(db, relation)
     for part in sorted(catalog.entries(db, relation.oid), key=lambda part: _ORDER.index(part.kind)):
         # A refit rebuilds the index, which is then a new part.
         if part.prefix in prefixes and part in catalog.entries(db, relation.oid) and _redo(db, relation, part):

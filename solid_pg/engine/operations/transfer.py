@@ -1,10 +1,7 @@
 """`solid_export` and `solid_import`: a table's model, networks and index coder as one JSON document."""
 
 import base64
-from collections.abc import Callable
 from typing import Any
-
-import numpy as np
 
 from solid_pg.engine import limits
 from solid_pg.engine.attributes.restoring import restored
@@ -12,13 +9,9 @@ from solid_pg.engine.catalog import store as catalog
 from solid_pg.engine.catalog.records import FORMAT, check_format
 from solid_pg.engine.db.database import Backend
 from solid_pg.engine.db.relation import Relation
-from solid_pg.engine.distance import lifecycle as distance
 from solid_pg.engine.distance.settings import ModelSettings
-from solid_pg.engine.index import build as index
 from solid_pg.engine.index.settings import IndexSettings
-from solid_pg.engine.network import training as networks
-from solid_pg.engine.network.settings import NetworkSettings
-from solid_pg.engine.operations import fitting
+from solid_pg.engine.operations import fitting, restoring
 from solid_pg.errors import BAD_DATA, SolidError
 
 
@@ -51,10 +44,8 @@ def restore(db: Backend, relation: Relation, document: Any, with_index: bool) ->
     """Any table's owner can hand in a document, and it ends in generated SQL: every field is checked or converted."""
     catalog.lock(db, relation)
     try:
-        check_format(document["format"])
-        # The index goes last, because writers wait from its swap until the commit.
-        parts = sorted(document["parts"], key=lambda part: part["kind"] == "index")
-        steps = [_restorer(db, relation, part) for part in parts if with_index or part["kind"] != "index"]
+        parts = [part for part in document["parts"] if with_index or part["kind"] != IndexSettings.kind]
+        steps = restoring.steps(db, relation, [_stored(db, relation, document["format"], part) for part in parts])
     except (KeyError, TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
         raise SolidError(
             f"this is not a whole export of solid_pg ({error})", "Pass the result of solid_export unchanged.", BAD_DATA
@@ -64,18 +55,8 @@ def restore(db: Backend, relation: Relation, document: Any, with_index: bool) ->
     fitting.align_index(db, relation)
 
 
-def _restorer(db: Backend, relation: Relation, part: dict[str, Any]) -> Callable[[], None]:
-    """The step that stores one part."""
+def _stored(db: Backend, relation: Relation, format: int, part: dict[str, Any]) -> restoring.Stored:
     limits.at_most("the number of attributes", len(part["attributes"]), limits.ATTRIBUTES, "Export a fitted table.")
     attributes = [restored(db, relation, attribute) for attribute in part["attributes"]]
-    limits.bounded(sum(attribute.weight for attribute in attributes), limits.WEIGHTS[0], np.inf)
-    settings, payload = part["settings"], base64.b64decode(part["payload"], validate=True)
-    match part["kind"]:
-        case ModelSettings.kind:
-            return distance.restorer(db, relation, attributes, ModelSettings.from_json(settings))
-        case NetworkSettings.kind:
-            name = str(part["name"])
-            return networks.restorer(db, relation, name, attributes, NetworkSettings.from_json(settings), payload)
-        case IndexSettings.kind:
-            return index.restorer(db, relation, attributes, IndexSettings.from_json(settings), payload)
-    raise ValueError("a part of an unknown kind")
+    payload = base64.b64decode(part["payload"], validate=True)
+    return restoring.Stored(format, part["kind"], str(part["name"]), attributes, part["settings"], payload)

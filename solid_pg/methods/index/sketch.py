@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from solid_pg.methods.arrays import Array
 from solid_pg.methods.index.basis import Basis
 from solid_pg.methods.space import Matrix
 
@@ -63,8 +62,8 @@ def distances(basis: Basis, queries: Sketches, rows: Sketches) -> Iterator[tuple
     count = len(basis.numbers)
     for i, position in enumerate(basis.numbers):
         ends = (i, count + i)
-        total: Array = sum(np.abs(queries.numbers[:, [a]] - rows.numbers[:, b]) for a in ends for b in ends)  # type: ignore[assignment]
-        yield position, total / np.float32(4)
+        differences = [np.abs(queries.numbers[:, [a]] - rows.numbers[:, b]) for a in ends for b in ends]
+        yield position, np.mean(differences, axis=0)
     for position, query, row in zip(basis.vectors, queries.vectors, rows.vectors, strict=True):
         squares = squared_distances(query * signs(query.shape[1]), row)
         cosine = basis.space.metrics[position] == "cosine"

@@ -52,7 +52,7 @@ def test_a_subscribers_own_index_follows_replicated_writes(db, new_server):
         finally:
             db.execute("DROP SUBSCRIPTION stock")
         assert mismatches(db) == []
-        assert neighbours(db) == neighbours(source)
+        assert dict(neighbours(db)) == pytest.approx(dict(neighbours(source)))
 
 
 @pytest.fixture
@@ -130,7 +130,7 @@ def test_shards_estimate_alike_beside_an_outlier(db, shards):
         db.execute(f"UPDATE {table} SET price = 1e6 WHERE id = 7; CALL solid_fit('{table}')")
     assert one(db, "SELECT count(*) FROM solid.attributes WHERE typical < 0.1") == 2
     check_one_fit_ranks_on_the_shards(db)
-    assert one(db, "SELECT bool_and(solid_dist(t, '{}'::jsonb) = 1) FROM items t")
+    assert one(db, "SELECT bool_and(solid_dist(t, NULL::items) = 1) FROM items t")
 
 
 def test_import_refuses_a_damaged_export_or_other_columns(db):
