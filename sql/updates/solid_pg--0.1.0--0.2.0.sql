@@ -1,15 +1,15 @@
 \echo Use "ALTER EXTENSION solid_pg UPDATE" to load this file. \quit
 
 SET LOCAL search_path = pg_catalog, pg_temp;
-
--- These have gained columns.
-DROP VIEW solid.attributes;
+DROP FUNCTION solid._encode;
 DROP PROCEDURE @extschema@.solid_create_index;
+DROP PROCEDURE @extschema@.solid_impute_table;
 DROP FUNCTION @extschema@.solid_cordis;
 DROP PROCEDURE @extschema@.solid_fit;
+DROP FUNCTION solid._batch;
 DROP FUNCTION solid._afresh;
 
-CREATE VIEW solid.attributes AS
+CREATE OR REPLACE VIEW solid.attributes AS
 SELECT relation, columns[position] AS attribute, a.metric, a.width AS dimensions, a.scale, a.typical,
        a.weight, a.present, position::integer, a.parameter, COALESCE(a.placeholders, '[]') AS missing
 FROM solid._visible,
@@ -18,7 +18,6 @@ FROM solid._visible,
                                                    present double precision, parameter jsonb, placeholders jsonb))
      WITH ORDINALITY a(metric, width, scale, typical, weight, present, parameter, placeholders, position)
 WHERE kind = 'model';
-COMMENT ON VIEW solid.attributes IS 'Each model''s attributes, and the share of sampled rows that have each.';
 
 CREATE PROCEDURE @extschema@.solid_fit(
     relation regclass, columns text[] DEFAULT NULL, metrics jsonb DEFAULT NULL, weights jsonb DEFAULT NULL,
@@ -45,6 +44,55 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE BEGIN ATOMIC
         r(attribute text, other text, correlation double precision);
 END;
 COMMENT ON FUNCTION @extschema@.solid_cordis IS 'The CorDiS correlation of every two attributes. Stores nothing.';
+COMMENT ON FUNCTION solid._impute(oid, text, text, bytea) IS 'The fills of a packed row.';
+
+CREATE FUNCTION solid._impute(relation oid, name text, layout text, packed bytea, everywhere boolean) RETURNS jsonb
+LANGUAGE plpython3u STABLE PARALLEL UNSAFE COST 5000 AS $$
+from solid_pg import plpython
+return plpython.impute(plpy, *args)
+$$;
+COMMENT ON FUNCTION solid._impute(oid, text, text, bytea, boolean) IS
+    'The fills of a packed row, perhaps also where attributes do not apply.';
+
+CREATE FUNCTION solid._estimate(relation oid, name text, layout text, packed bytea, everywhere boolean) RETURNS jsonb
+LANGUAGE plpython3u STABLE PARALLEL UNSAFE COST 5000 AS $$
+from solid_pg import plpython
+return plpython.estimate(plpy, *args)
+$$;
+COMMENT ON FUNCTION solid._estimate IS 'The fills of a packed row, with their intervals and probabilities.';
+
+CREATE FUNCTION solid._embed_batch(relation oid, name text, layout text, packed bytea[]) RETURNS text[]
+LANGUAGE plpython3u STABLE PARALLEL UNSAFE AS $$
+from solid_pg import plpython
+return plpython.embed_batch(plpy, *args)
+$$;
+COMMENT ON FUNCTION solid._embed_batch IS 'Embeds packed rows.';
+
+CREATE FUNCTION solid._impute_batch(
+    relation oid, name text, layout text, packed bytea[], everywhere boolean, seed bigint[]
+) RETURNS text[]
+LANGUAGE plpython3u STABLE PARALLEL UNSAFE AS $$
+from solid_pg import plpython
+return plpython.impute_batch(plpy, *args)
+$$;
+COMMENT ON FUNCTION solid._impute_batch IS 'The fills of packed rows; with a seed, random draws.';
+
+CREATE FUNCTION @extschema@.solid_impute(t anyelement, everywhere boolean) RETURNS anyelement
+LANGUAGE sql STABLE AS $$
+SELECT @extschema@.solid_impute(t, 'default'::pg_catalog.text, everywhere)
+$$;
+COMMENT ON FUNCTION @extschema@.solid_impute(anyelement, boolean) IS
+    'A row with its gaps filled by the default network. Needs solid_train_aann.';
+
+CREATE PROCEDURE @extschema@.solid_impute_table(
+    relation regclass, target text, name text DEFAULT 'default', draws integer DEFAULT NULL, seed integer DEFAULT NULL,
+    everywhere boolean DEFAULT false
+) LANGUAGE sql BEGIN ATOMIC
+    SELECT solid._call('impute_table', jsonb_build_object(
+        'relation', relation::oid::bigint, 'target', target, 'name', name, 'draws', draws, 'seed', seed,
+        'everywhere', everywhere));
+END;
+COMMENT ON PROCEDURE @extschema@.solid_impute_table IS 'Writes every row, with its gaps filled, to a new table.';
 
 CREATE OR REPLACE VIEW solid.indexes AS
 SELECT relation, s.shape AS network, s.c, s.width AS code_width, s.candidates[1] AS candidates, s.recall, s.rows_used,
@@ -102,6 +150,7 @@ DECLARE
     options text := 'filter text DEFAULT NULL, params text[] DEFAULT NULL, weights jsonb DEFAULT NULL, '
                     'exact boolean DEFAULT false, candidates integer DEFAULT NULL, after jsonb DEFAULT NULL';
     terms text := 'TABLE (attribute text, distance float8, weight float8, source text, contribution float8)';
+    estimates text := 'TABLE (attribute text, value text, low float8, high float8, probability float8)';
     neighbours text := 'TABLE (id bigint, distance float8)';
     stub record;
     parameters text;
@@ -114,7 +163,10 @@ BEGIN
              ARRAY['t anyelement, q anyelement, ' || weights, 't anyelement, q jsonb, ' || weights]),
             ('solid_embed', 'solid_train_aann', '@extschema:vector@.vector', 'The place of a row on a map.',
              ARRAY[network]),
-            ('solid_impute', 'solid_train_aann', 'anyelement', 'A row with its gaps filled.', ARRAY[network]),
+            ('solid_impute', 'solid_train_aann', 'anyelement', 'A row with its gaps filled.',
+             ARRAY[network, 't anyelement, name text, everywhere boolean']),
+            ('solid_estimate', 'solid_train_aann', estimates, 'The fill of each gap in a row, and how sure it is.',
+             ARRAY[network || ', everywhere boolean DEFAULT false']),
             ('solid_knn', 'solid_create_index', neighbours, 'The k nearest rows.',
              ARRAY['q anyelement, k integer, ' || options, 'q anyelement, query jsonb, k integer, ' || options]),
             ('solid_range', 'solid_create_index', neighbours, 'The rows within a distance.',
@@ -185,7 +237,7 @@ EXECUTE FUNCTION solid._after_update();
 ALTER EVENT TRIGGER solid_pg_after_update ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER solid_pg_after_update IS 'Converts what an earlier release stored.';
 
-CREATE OR REPLACE FUNCTION solid._encode(relation oid, prefix text, packed bytea) RETURNS text
+CREATE FUNCTION solid._encode(relation oid, prefix text, packed bytea) RETURNS text
 LANGUAGE plpgsql STABLE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RAISE object_not_in_prerequisite_state USING MESSAGE = format('the index of %s has format 1', relation::regclass),
