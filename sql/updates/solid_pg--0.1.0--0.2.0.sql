@@ -136,7 +136,7 @@ DECLARE
 BEGIN
     FOR fallback IN SELECT p.oid FROM pg_proc p JOIN pg_depend d ON (d.classid, d.objid) = (p.tableoid, p.oid)
                     JOIN pg_extension e ON e.oid = d.refobjid AND d.deptype = 'e'
-                    WHERE extname = 'solid_pg' AND proname ^@ 'solid_' AND proargtypes[0] = 'anyelement'::regtype
+                    WHERE extname = 'solid_pg' AND proname ^@ 'solid_' AND prosrc LIKE '%solid._absent(%'
     LOOP
         EXECUTE format('DROP FUNCTION %s', fallback);
     END LOOP;
