@@ -1,4 +1,4 @@
-"""A solid_dist scan under each metric, against the same expression written by hand."""
+"""A solid_dist scan under each metric, against the same expression written by hand; or the index's recall."""
 
 import argparse
 import time
@@ -35,6 +35,7 @@ METRICS = {
     ),
     "trigram": (f"{WORD} || ' ' || {WORD}", '"trigram"', "1 - similarity(t.x, q.x)"),
 }
+QUERIES = 50
 SCAN = "SELECT t.id FROM items t, items q WHERE q.id = 1 ORDER BY {} LIMIT 10"
 
 
@@ -46,27 +47,50 @@ def cpu_seconds(connection: Connection, statement: str) -> float:
     return time.clock_gettime(clock) - start
 
 
+def scan(connection: Connection, by_hand: str, rows: int, repeats: int) -> str:
+    scans = [SCAN.format(by_hand), SCAN.format("solid_dist(t, q)")]
+    turns = [[cpu_seconds(connection, statement) for statement in scans] for _ in range(repeats)]
+    hand, ours = (min(times) * 1e6 / rows for times in zip(*turns, strict=True))
+    return f"{hand:.2f} | {ours:.2f} | {ours / hand:.2f}"
+
+
+def recall(connection: Connection) -> str:
+    """A row counts if it is as near as the last of an exact search."""
+    connection.execute("CALL solid_create_index('items')")
+    [(share,)] = connection.execute(
+        f"""SELECT count(*) FILTER (WHERE n.distance <= radius + 1e-6) / {10.0 * QUERIES}
+            FROM items q, LATERAL (SELECT max(distance) FROM solid_knn(q, 10, exact => true)) e(radius),
+                 solid_knn(q, 10) n
+            WHERE q.id <= {QUERIES}"""
+    )
+    return f"{share:.3f}"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=200_000)
+    parser.add_argument("--recall", action="store_true", help="index each column beside two numbers")
+    parser.add_argument("--rows", type=int, help="200,000 by default, and 10,000 with --recall")
     parser.add_argument("--repeats", type=int, default=5)
     args = parser.parse_args()
-    print("| metric | by hand, µs a row | solid_dist | ratio |\n" + "|---" * 4 + "|")
+    rows = args.rows or (10_000 if args.recall else 200_000)
+    header = ["metric", *(["recall"] if args.recall else ["by hand, CPU µs a row", "solid_dist", "ratio"])]
+    print(f"| {' | '.join(header)} |\n" + "|---" * len(header) + "|")
     with database.connect() as connection:
         connection.execute(
             """CREATE EXTENSION pg_trgm; CREATE TYPE grade AS ENUM ('a', 'b', 'c', 'd', 'e');
                SET max_parallel_workers_per_gather = 0; SET jit = off; SELECT setseed(0)"""
         )
         for name, (values, metric, by_hand) in METRICS.items():
+            columns = f"{values} AS x"
+            if args.recall:
+                columns = f"CASE WHEN random() > 0.2 THEN {values} END AS x, random() AS a, random() AS b"
             connection.execute(
-                f"""CREATE TABLE items AS SELECT i AS id, {values} AS x FROM generate_series(1, {args.rows}) i;
+                f"""CREATE TABLE items AS SELECT i AS id, {columns} FROM generate_series(1, {rows}) i;
                     ALTER TABLE items ADD PRIMARY KEY (id); CALL solid_fit('items', metrics => '{{"x": {metric}}}')"""
             )
             connection.execute("VACUUM ANALYZE items")
-            scans = [SCAN.format(by_hand), SCAN.format("solid_dist(t, q)")]
-            turns = [[cpu_seconds(connection, scan) for scan in scans] for _ in range(args.repeats)]
-            hand, ours = (min(times) * 1e6 / args.rows for times in zip(*turns, strict=True))
-            print(f"| {name} | {hand:.2f} | {ours:.2f} | {ours / hand:.2f} |", flush=True)
+            result = recall(connection) if args.recall else scan(connection, by_hand, rows, args.repeats)
+            print(f"| {name} | {result} |", flush=True)
             connection.execute("DROP TABLE items CASCADE")
 
 

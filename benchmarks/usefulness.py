@@ -83,12 +83,13 @@ def score(hidden: Column, neighbours: NDArray[Any]) -> float:
 
 
 def scores(connection: Connection, path: Path, hide: tuple[str, ...], rows: int, queries: int) -> list[float]:
-    load(connection, path, "loaded", notice=lambda _: None)
-    connection.execute(f"CREATE TABLE items AS SELECT * FROM loaded ORDER BY md5(id::text) LIMIT {rows}")
+    load(connection, path, "loaded")
     connection.execute(
-        """UPDATE items SET id = place - 1 FROM (SELECT id AS former, row_number() OVER (ORDER BY md5(id::text)) AS place
-                                                 FROM items) p WHERE id = former;
-           ALTER TABLE items ADD PRIMARY KEY (id)"""
+        f"""CREATE TABLE items AS SELECT * FROM loaded ORDER BY md5(id::text) LIMIT {rows};
+            UPDATE items SET id = place - 1
+            FROM (SELECT id AS former, row_number() OVER (ORDER BY md5(id::text)) AS place FROM items) p
+            WHERE id = former;
+            ALTER TABLE items ADD PRIMARY KEY (id)"""
     )
     columns = read(connection)
     connection.execute(f"ALTER TABLE items {', '.join(f'DROP {name}' for name in hide)}")

@@ -136,8 +136,11 @@ class Attribute:
         """SQL for a textual attribute's value in a sample; NULL if it is missing."""
         return x.text
 
-    def distance_matrix(self, db: Database, texts: Sequence[str | None]) -> Floats:
-        """The distances between all sampled rows, if it is `measured_as_text`; NaN where there is none."""
+    def distance_matrix(self, db: Database, texts: Sequence[str | None], most: int) -> Floats:
+        """The distances between all sampled rows, if it is `measured_as_text`; NaN where there is none.
+
+        A costly metric may measure only the first `most` values.
+        """
         raise NotImplementedError
 
     @property

@@ -15,8 +15,8 @@ from solid_pg.engine.db.quoting import literal
 from solid_pg.errors import WRONG_TYPE, SolidError
 from solid_pg.methods.arrays import Floats
 
-# The function is called for every pair of these rows, and for a few in both orders.
-_MOST_ROWS, _BOTH_WAYS = 250, 30
+# The pairs of this many values are measured in both orders.
+_BOTH_WAYS = 30
 # Rounding stays below this share of the mean distance, even through an arccosine in single precision.
 _TOLERANCE = 0.01
 # A function may fail on a few odd values, such as an empty text.
@@ -66,9 +66,8 @@ class Custom(Attribute):
     def sampled_text(self, x: Operand) -> str:
         return when(self._real(x), x.text)
 
-    def distance_matrix(self, db: Database, texts: Sequence[str | None]) -> Floats:
-        """Only the first values that are present are measured."""
-        rows = np.flatnonzero([text is not None for text in texts])[:_MOST_ROWS]
+    def distance_matrix(self, db: Database, texts: Sequence[str | None], most: int) -> Floats:
+        rows = np.flatnonzero([text is not None for text in texts])[:most]
         with as_caller(db):
             distances = value(
                 db,

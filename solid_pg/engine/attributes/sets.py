@@ -59,7 +59,7 @@ class Set(Projected):
     def sampled_text(self, x: Operand) -> str:
         return when(self.has(x, ""), f"pg_catalog.array_to_string(ARRAY({self._hashes(x)}), ' ')")
 
-    def distance_matrix(self, db: Database, texts: Sequence[str | None]) -> Floats:
+    def distance_matrix(self, db: Database, texts: Sequence[str | None], most: int) -> Floats:
         return jaccard_matrix([np.array(text.split() if text else [], np.int64) for text in texts])
 
     def placement(self, profile: Profile) -> Placement:

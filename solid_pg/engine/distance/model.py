@@ -23,6 +23,8 @@ from solid_pg.methods.distance.factors import Estimator, default_factors, paper_
 METHODS = ("default", "paper")
 # Keeps a fit under 300 MB however wide the rows are.
 _MOST_CELLS = 3_000_000
+# A custom metric is called for each pair of this many rows: about 30,000 times.
+_CUSTOM_ROWS = 250
 
 
 @dataclass(frozen=True)
@@ -44,10 +46,13 @@ class Model:
 
     @cached_property
     def estimator(self) -> Estimator:
-        factors = default_factors(self.correlations, self.settings.threshold)
-        # An attribute on which nearly all rows agree says little of the others.
-        factors *= np.array([[attribute.mean] for attribute in self.attributes])
-        return Estimator(factors, np.array([attribute.typical for attribute in self.attributes]))
+        return estimator(self.attributes, self.correlations, self.settings.threshold)
+
+
+def estimator(attributes: Sequence[Attribute], correlations: Floats, threshold: float) -> Estimator:
+    # An attribute on which nearly all rows agree says little of the others.
+    factors = default_factors(correlations, threshold) * [[attribute.mean] for attribute in attributes]
+    return Estimator(factors, np.array([attribute.typical for attribute in attributes]))
 
 
 def _by_column(name: str, given: object) -> Mapping[str, object]:
@@ -144,13 +149,15 @@ def _surveyed(
     ], survey.correlations
 
 
-def matrices(db: Database, sample: Sample, positions: Sequence[int]) -> Iterator[Floats]:
+def matrices(
+    db: Database, sample: Sample, positions: Sequence[int], custom_rows: int = _CUSTOM_ROWS
+) -> Iterator[Floats]:
     """The unscaled distances between all sampled rows, one attribute at a time."""
     for position in positions:
         attribute = sample.packing.attributes[position]
         db.tick(f"measuring {attribute.name}")
         if attribute.measured_as_text:
-            yield attribute.distance_matrix(db, sample.texts[position])
+            yield attribute.distance_matrix(db, sample.texts[position], custom_rows)
         else:
             values = sample.packing.values(sample.records, position)
             yield cordis_method.distance_matrix(values, sample.packing.coded[position].space_metric)

@@ -14,25 +14,55 @@ from solid_pg.engine.catalog import store as catalog
 from solid_pg.engine.db.database import Backend
 from solid_pg.engine.db.relation import Relation
 from solid_pg.engine.distance import model
+from solid_pg.engine.distance.priors import priors
 from solid_pg.engine.distance.settings import ModelSettings
 from solid_pg.engine.index import learning
 from solid_pg.errors import BAD_DATA, SolidError
 from solid_pg.methods import recall
 from solid_pg.methods.arrays import Floats, Mask
 from solid_pg.methods.distance import cordis
-from solid_pg.methods.distance.factors import Estimator, default_factors
 from solid_pg.methods.index import sketch
 
 _QUERIES = 150
 _QUERY_CELLS = 6_000_000
 
 
-def _fullest(sample: Sample, count: int, k: int) -> Sample:
-    """The complete rows, whose true neighbours are known; if they are too few, the most complete ones."""
+def _fullest(sample: Sample, count: int) -> Sample:
     gaps = sum(~sample.present(position) for position in range(len(sample.packing.attributes)))
-    rows = np.argsort(gaps, kind="stable")[: min(count, max(int(np.sum(gaps == 0)), 20 * k))]
+    rows = np.argsort(gaps, kind="stable")[:count]
     texts = {position: [column[row] for row in rows] for position, column in sample.texts.items()}
     return replace(sample, records=sample.records[rows], texts=texts, fair_rows=len(rows))
+
+
+def _completed(db: Backend, sample: Sample, present: Mask) -> Sample:
+    """With each gap filled from the nearest row that has a value, so that every row has true neighbours.
+
+    Judging only the values that are present would leave little to hide, and make every method look better.
+    """
+    packing, rows = sample.packing, len(present)
+    apart = np.zeros((rows, rows))
+    for attribute, matrix in zip(
+        packing.attributes, model.matrices(db, sample, range(present.shape[1]), rows), strict=True
+    ):
+        apart += np.nan_to_num(matrix / attribute.scale, nan=attribute.typical)
+    records, texts = sample.records.copy(), dict(sample.texts)
+    for position, has in enumerate(present.T):
+        donors = np.where(has, np.arange(rows), np.where(has, apart, np.inf).argmin(axis=1))
+        if position in packing.coded:
+            packing.cells(records, position)[:] = packing.cells(sample.records, position)[donors]
+        if position in texts:
+            texts[position] = [texts[position][donor] for donor in donors]
+    return replace(sample, records=records, texts=texts)
+
+
+def _priors(sample: Sample, kept: Mask, queries: NDArray[np.intp]) -> Floats:
+    """(queries, rows, attributes), from the numbers that are kept."""
+    values = np.full(kept.shape, np.nan)
+    for position, attribute in sample.packing.coded.items():
+        if attribute.geometry == "number":
+            values[:, position] = sample.packing.values(sample.records, position)[:, 0]
+    each = priors(sample.packing.attributes, np.where(kept, values, np.nan))
+    return np.fmin(each[queries, None], each)
 
 
 def evaluate(
@@ -51,30 +81,33 @@ def evaluate(
         if readable
         else model.fit(db, relation).attributes
     )
-    sample = _fullest(Sampler(db, relation, seed).sample(attributes, 4 * count), count, k)
+    sample = _fullest(Sampler(db, relation, seed).sample(attributes, 4 * count), count)
     rows, everything = len(sample.records), range(len(attributes))
     if rows < k + 2:
         raise SolidError(f"{relation.label} has too few rows to find {k} neighbours", "Lower k.", BAD_DATA)
 
     rng = np.random.default_rng(seed)
     present = np.column_stack([sample.present(position) for position in everything])
-    kept = present & ~recall.blank(rows, len(attributes), share, rng)
+    if not present.all():
+        db.notice(f"{relation.label} has few complete rows, so the sample's gaps take their nearest rows' values")
+        sample = _completed(db, sample, present)
+    kept = present.any(axis=0) & ~recall.blank(rows, len(attributes), share, rng)
     queries = rng.permutation(rows)[: min(_QUERIES, _QUERY_CELLS // (rows * len(attributes)))]
     metrics = np.empty((len(queries), rows, len(attributes)))
 
     def blanked() -> Iterator[Floats]:
-        for position, matrix in enumerate(model.matrices(db, sample, everything)):
+        for position, matrix in enumerate(model.matrices(db, sample, everything, rows)):
             metrics[:, :, position] = matrix[queries]
             yield np.where(np.outer(kept[:, position], kept[:, position]), matrix, np.nan)
 
     survey = cordis.survey(blanked(), kept, seed=seed)
     # This sample may lack the outliers that the fitted scales include.
     typical = np.minimum(survey.typical, [attribute.typical for attribute in attributes])
-    estimator = Estimator(default_factors(survey.correlations, 0), typical)
+    estimator = model.estimator(attributes, survey.correlations, 0)._replace(typical=typical)
     weights = np.array([attribute.weight for attribute in attributes])
     complete = metrics / [attribute.scale for attribute in attributes]
     shared = np.where(kept[queries, None] & kept, complete, np.nan)
-    found = {"solid_dist": estimator.fill(shared)}
+    found = {"solid_dist": estimator.fill(shared, _priors(sample, kept, queries))}
     if sample.packing.coded:
         found["solid_knn"] = estimator.fill(
             np.where(np.isnan(shared), _sketched(db, sample, kept, queries, seed), shared)
@@ -82,13 +115,11 @@ def evaluate(
     found["coalesce"] = np.nan_to_num(shared, nan=1)
 
     def total(distances: Floats) -> Floats:
-        # What the table itself lacks has no truth. It counts as 1 there and in every method, which favours none.
+        # What no sampled row has counts alike in every method.
         result: Floats = np.where(np.isnan(complete), 1, distances) @ weights
         result[np.arange(len(queries)), queries] = np.inf
         return result
 
-    if not present.all():
-        db.notice(f"{relation.label} has few complete rows, so only the values that are present are judged")
     truth = total(complete)
     return [{"method": method, "recall": recall.recall(truth, total(d), k)} for method, d in found.items()]
 

@@ -68,7 +68,8 @@ def test_small_normal_samples_are_seldom_long_tailed():
 
 def test_row_numbers_and_codes(db):
     columns = """i AS passengerid, i AS "Order", 3 * i AS seq, i + 1900 AS year, i * i AS amount_paid,
-                 (ARRAY[10001, 10002, 10280, 99999])[1 + i % 4] AS zipcode, (i % 3)::float8 AS "AreaCode", i % 50 AS lines_of_code"""
+                 (ARRAY[10001, 10002, 10280, 99999])[1 + i % 4] AS zipcode,
+                 (i % 3)::float8 AS "AreaCode", i % 50 AS lines_of_code"""
     assert fitted(db, columns, 100) == (
         "items: using year, amount_paid, lines_of_code (l2); zipcode, AreaCode (category); "
         'counted as missing in zipcode ("99999"); '
@@ -131,7 +132,8 @@ def test_partitions_are_sampled_fairly(db):
         db.execute(f"CREATE TABLE day{day} PARTITION OF items FOR VALUES IN ({day}) WITH (fillfactor = 10)")
     for sensors in (100, 1_000):
         db.execute(
-            f"TRUNCATE items; INSERT INTO items SELECT d, s FROM generate_series(0, 99) d, generate_series(1, {sensors}) s"
+            f"""TRUNCATE items;
+                INSERT INTO items SELECT d, s FROM generate_series(0, 99) d, generate_series(1, {sensors}) s"""
         )
         for seed in range(2):
             db.execute(f"CALL solid_fit('items', '{{sensor}}', seed => {seed})")

@@ -15,7 +15,8 @@ from solid_pg.engine.db.relation import describe
 from solid_pg.engine.distance import model
 from tests.queries import column, notices, one
 
-TYPES = """CREATE EXTENSION citext; CREATE EXTENSION pg_trgm; CREATE TYPE "Grade" AS ENUM ('poor', 'fair', 'good', 'top');
+TYPES = """CREATE EXTENSION citext; CREATE EXTENSION pg_trgm;
+           CREATE TYPE "Grade" AS ENUM ('poor', 'fair', 'good', 'top');
            CREATE COLLATION ci (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
            CREATE DOMAIN spot AS point; CREATE DOMAIN words AS text[]"""
 GRADE = """(enum_range(NULL::"Grade"))[1 + i % 4]"""
@@ -38,6 +39,11 @@ COLUMNS = {
     "title": ("substr(md5((i % 8)::text), 1, 9) || ' ' || i", "trigram"),
 }
 METRICS = {name: metric for name, (_, metric) in COLUMNS.items()}
+BAD_ROWS = """INSERT INTO items (id, price, debt, grade, band, weekday, place, tags, title, zip) VALUES
+           (61, 'inf', 'NaN', 'awful', 'other', '-inf', '(10,95)', '{{a},{b}}', '--', 'NaN'),
+           (62, 'NaN', 1e400, NULL, NULL, 'NaN', '(NaN,0)', '{}', '', 'inf');
+           INSERT INTO items (id, price, weekday, place) VALUES (63, 5e-324, 5e-324, '(5e-324,5e-324)'),
+                                                                (64, 1e308, 1e308, '(0,0)')"""
 
 
 @pytest.fixture
@@ -167,13 +173,7 @@ def test_fills_suit_their_columns(items):
 def test_bad_values_are_missing_and_stay_as_they_are(items):
     items.execute("CALL solid_train_aann('items')")
     items.execute("""ALTER TYPE "Grade" ADD VALUE 'awful' BEFORE 'poor'""")
-    items.execute(
-        """INSERT INTO items (id, price, debt, grade, band, weekday, place, tags, title, zip) VALUES
-           (61, 'inf', 'NaN', 'awful', 'other', '-inf', '(10,95)', '{{a},{b}}', '--', 'NaN'),
-           (62, 'NaN', 1e400, NULL, NULL, 'NaN', '(NaN,0)', '{}', '', 'inf');
-           INSERT INTO items (id, price, weekday, place) VALUES (63, 5e-324, 5e-324, '(5e-324,5e-324)'),
-                                                                (64, 1e308, 1e308, '(0,0)')"""
-    )
+    items.execute(BAD_ROWS)
     distances = measured(items)
     assert all(np.isnan(matrix[60:62]).all() for matrix in distances.values())
     assert distances["place"][62, 63] == 0
@@ -183,6 +183,30 @@ def test_bad_values_are_missing_and_stay_as_they_are(items):
     items.execute("CALL solid_fit('items', '{band,place}', %s)", [json.dumps({"band": METRICS["band"]})])
     assert "band (blank text, values that are not valid for ordinal: 1 of" in heard[0]
     assert "place (values that are not valid for geo: 2 of" in heard[0]
+
+
+def test_the_index_measures_as_solid_dist_does_and_blocks_no_write(items):
+    items.execute("CALL solid_create_index('items'); SET search_path = ''")
+    items.execute(BAD_ROWS.replace("items", "public.items").replace("'awful'", "NULL"))
+    items.execute("RESET search_path")
+    for name in METRICS:
+        pairs = items.execute(
+            f"""SELECT n.distance, solid_dist(t, q.j)
+                FROM (SELECT jsonb_build_object('{name}', {name}) AS j FROM items
+                      WHERE {name} IS NOT NULL AND id % 4 = 0 ORDER BY id LIMIT 2) q,
+                     solid_knn(NULL::items, q.j, 64) n JOIN items t USING (id), solid_explain(t, q.j) e
+                WHERE e.attribute = '{name}' AND e.source = 'measured'"""
+        ).fetchall()
+        assert len(pairs) > 50, name
+        np.testing.assert_allclose(*np.transpose(pairs), atol=1e-4, err_msg=name)
+    assert one(items, "SELECT count(*) FROM items q, solid_knn(q, 100) WHERE q.id > 60") == 4 * 64
+    assert min(column(items, "SELECT recall FROM solid_evaluate('items', k => 5)")) > 0.2
+
+
+def test_a_query_with_a_bad_value_is_refused(items):
+    for query in ({"band": "other"}, {"place": "(10,95)"}, {"title": "--"}):
+        with pytest.raises(psycopg.DataError, match="invalid value"):
+            items.execute("SELECT solid_dist(t, %s::jsonb) FROM items t", [json.dumps(query)])
 
 
 def test_bad_options_are_refused(items):
