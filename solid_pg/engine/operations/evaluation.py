@@ -25,6 +25,9 @@ from solid_pg.methods.index import sketch
 
 _QUERIES = 150
 _QUERY_CELLS = 6_000_000
+# A gap takes its value from one of this many nearest rows. One alone makes twins, which are easy to find, and many
+# weaken the correlations.
+_DONORS = 2
 
 
 def _fullest(sample: Sample, count: int) -> Sample:
@@ -34,8 +37,8 @@ def _fullest(sample: Sample, count: int) -> Sample:
     return replace(sample, records=sample.records[rows], texts=texts, fair_rows=len(rows))
 
 
-def _completed(db: Backend, sample: Sample, present: Mask) -> Sample:
-    """With each gap filled from the nearest row that has a value, so that every row has true neighbours.
+def _completed(db: Backend, sample: Sample, present: Mask, rng: np.random.Generator) -> Sample:
+    """With each gap filled from a near row (hot-deck imputation), so that every row has true neighbours.
 
     Judging only the values that are present would leave little to hide, and make every method look better.
     """
@@ -47,7 +50,10 @@ def _completed(db: Backend, sample: Sample, present: Mask) -> Sample:
         apart += np.nan_to_num(matrix / attribute.scale, nan=attribute.typical)
     records, texts = sample.records.copy(), dict(sample.texts)
     for position, has in enumerate(present.T):
-        donors = np.where(has, np.arange(rows), np.where(has, apart, np.inf).argmin(axis=1))
+        donors, gaps, givers = np.arange(rows), np.flatnonzero(~has), np.flatnonzero(has)
+        if len(givers):
+            nearest = np.argsort(apart[np.ix_(gaps, givers)], axis=1)[:, :_DONORS]
+            donors[gaps] = givers[nearest[np.arange(len(gaps)), rng.integers(nearest.shape[1], size=len(gaps))]]
         if position in packing.coded:
             packing.cells(records, position)[:] = packing.cells(sample.records, position)[donors]
         if position in texts:
@@ -89,8 +95,8 @@ def evaluate(
     rng = np.random.default_rng(seed)
     present = np.column_stack([sample.present(position) for position in everything])
     if not present.all():
-        db.notice(f"{relation.label} has few complete rows, so the sample's gaps take their nearest rows' values")
-        sample = _completed(db, sample, present)
+        db.notice(f"{relation.label} has few complete rows, so the sample's gaps take values from near rows")
+        sample = _completed(db, sample, present, rng)
     kept = present.any(axis=0) & ~recall.blank(rows, len(attributes), share, rng)
     queries = rng.permutation(rows)[: min(_QUERIES, _QUERY_CELLS // (rows * len(attributes)))]
     metrics = np.empty((len(queries), rows, len(attributes)))

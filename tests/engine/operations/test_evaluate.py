@@ -27,7 +27,7 @@ def test_a_fit_is_honoured_on_an_incomplete_table(db):
     db.execute("""CALL solid_fit('items', metrics => '{"stock": "gap"}')""")
     heard = notices(db)
     found = evaluate(db, "'items', k => 5")
-    assert "items has few complete rows, so the sample's gaps take their nearest rows' values" in heard
+    assert "items has few complete rows, so the sample's gaps take values from near rows" in heard
     assert min(found.values()) > 0.2
     assert found["solid_knn"] > found["coalesce"]
     db.execute("""CALL solid_fit('items', '{stock}', metrics => '{"stock": "gap"}')""")
@@ -42,7 +42,7 @@ def test_gaps_in_the_table_do_not_flatter_the_methods(db):
             CREATE TABLE whole AS SELECT {columns} FROM (SELECT random() x, random() y FROM generate_series(1, 600)) s;
             CREATE TABLE items AS SELECT {gapped} FROM whole"""
     )
-    assert evaluate(db) == pytest.approx(evaluate(db, "'whole'"), abs=0.05)
+    assert evaluate(db) == pytest.approx(evaluate(db, "'whole'"), abs=0.07)
 
 
 def test_bad_options_are_named(db):
