@@ -35,16 +35,19 @@ WHERE c.oid = $1::oid AND (classid = c.tableoid OR EXISTS (
     SELECT FROM pg_attrdef d JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum)
     WHERE (d.tableoid, d.oid) = (classid, objid) AND attgenerated <> ''))
 """
-# The model before the present one: no overload calls its combiner.
+# The prefix of the model before the present one, unless a query that began in its time may still be running.
 _RETIRED = """
-SELECT left(proname, -length('_combine')) FROM pg_proc p
-WHERE pronamespace = $1::regnamespace AND proname ^@ $2 AND right(proname, length('_combine')) = '_combine'
-  AND NOT EXISTS (
-      SELECT FROM pg_proc sibling
-      JOIN pg_depend ON (classid, refclassid, refobjid) = (p.tableoid, p.tableoid, sibling.oid)
-      JOIN pg_proc overload ON overload.oid = objid AND overload.proname = 'solid_dist'
-      WHERE sibling.pronamespace = p.pronamespace
-        AND sibling.proname = (left(p.proname, -length('_combine')) || '_distance')::name)
+WITH model AS (
+    SELECT regexp_replace(proname, '_distance$', '') AS prefix, p.xmin AS made, EXISTS (
+        SELECT FROM pg_depend JOIN pg_proc overload ON overload.oid = objid AND overload.proname = 'solid_dist'
+        WHERE (classid, refclassid, refobjid) = (p.tableoid, p.tableoid, p.oid)) AS present
+    FROM pg_proc p WHERE pronamespace = $1::regnamespace AND proname ^@ $2 AND proname ~ '_distance$'
+)
+SELECT prefix FROM model GROUP BY prefix
+HAVING NOT bool_or(present) AND to_regproc($1 || '.' || prefix || '_combine') IS NOT NULL AND NOT EXISTS (
+    SELECT FROM model, pg_stat_activity
+    WHERE present AND datname = current_database() AND pid <> pg_backend_pid() AND age(backend_xmin) >= age(made)
+      AND backend_type IS DISTINCT FROM 'autovacuum worker')
 """
 
 

@@ -56,8 +56,8 @@ class PaperFormula:
     def _consolidated(self, a: int, has: Sequence[str]) -> str:
         """The sum of `a`'s factors for what the row lacks; 1 if it lacks nothing that `a` is compatible with."""
         factors = self._model.factors[a]
-        compatible = np.flatnonzero(~np.isnan(factors))
-        if not len(compatible):
+        compatible = np.flatnonzero(~np.isnan(factors)).tolist()
+        if not compatible:
             return ONE
         lacked = total(f"CASE WHEN {has[p]} THEN {ZERO} ELSE {literal(float(factors[p]))} END" for p in compatible)
         return f"CASE WHEN {' AND '.join(has[p] for p in compatible)} THEN {ONE} ELSE {lacked} END"

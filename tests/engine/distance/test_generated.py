@@ -107,3 +107,18 @@ def test_refits_reuse_their_objects(db):
     for columns in ("a,b,day,at,id", "b,a,at,day,id", "a,b", "a,b,day,at"):
         db.execute(refit(columns, 1))
     assert column(db, distances) == first
+
+
+def test_a_running_query_never_mixes_two_models(db, dsn):
+    db.execute(ITEMS)
+    distances = """SELECT solid_dist(t, '{"a": 1, "b": null, "day": null, "at": null}') FROM items t"""
+    expected = column(db, distances)
+    with psycopg.connect(dsn) as other:
+        other.execute(f"DECLARE scan CURSOR FOR {distances}")
+        assert column(other, "FETCH 10 FROM scan") == expected[:10]
+        db.execute("CALL solid_fit('items', columns => '{at,day,b,a}')")
+        assert column(other, "FETCH 10 FROM scan") == expected[10:20]
+        combiners = "SELECT oid FROM pg_proc WHERE proname ~ '_combine$' ORDER BY oid"
+        in_use = column(db, combiners)[0]
+        db.execute("CALL solid_fit('items', columns => '{b,a,at,day}')")
+        assert in_use not in column(db, combiners)
