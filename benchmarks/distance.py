@@ -1,6 +1,7 @@
 """The solid_dist scan against a hand-written COALESCE, each way of passing the query, and the cost of solid_fit."""
 
 import argparse
+import json
 from collections import Counter
 
 import numpy as np
@@ -10,13 +11,13 @@ from benchmarks import database
 from benchmarks.database import Columns, Connection
 from solid_pg.methods.recall import blank
 
-# Each shape's widths, its share of --rows, and the target at 30% missing.
+# Each shape's widths, and its share of --rows.
 SHAPES = {
-    "3 wide vectors": ((384, 256, 128), 0.2, 1.25),
-    "7 narrow vectors": ((16,) * 7, 1, 2),
-    "20 scalars": ((1,) * 20, 1, 4),
+    "3 wide vectors": ((384, 256, 128), 0.2),
+    "7 narrow vectors": ((16,) * 7, 1),
+    "6 numbers": ((1,) * 6, 1),
+    "18 numbers": ((1,) * 18, 1),
 }
-COMPLETE_TARGET = 1.5
 QUERIES = 6
 ALONE = "SELECT t.id FROM items t ORDER BY solid_dist(t, {}) LIMIT 10"
 
@@ -43,6 +44,10 @@ def fastest(connection: Connection, statements: dict[str, str], repeats: int) ->
 
 def forms_of(connection: Connection, key: int, by_hand: str) -> dict[str, str]:
     [(row, document)] = connection.execute("SELECT q::text, to_jsonb(q)::text FROM items q WHERE id = %s", [key])
+    [(first,)] = connection.execute(
+        "SELECT jsonb_build_object('a0', a0)::text FROM items WHERE id >= %s AND a0 IS NOT NULL ORDER BY id LIMIT 1",
+        [key],
+    )
     joined = f"SELECT t.id FROM items t, items q WHERE q.id = {key} ORDER BY {{}} LIMIT 10"
     return {
         "hand": joined.format(by_hand),
@@ -51,17 +56,19 @@ def forms_of(connection: Connection, key: int, by_hand: str) -> dict[str, str]:
         "literal": ALONE.format(f"{quote(row)}::items"),
         "jsonb": ALONE.format(f"{quote(document)}::jsonb"),
         "prepared": f"EXECUTE nearest({quote(document)})",
+        "one key": ALONE.format(f"{quote(first)}::jsonb"),
     }
 
 
 def scans(connection: Connection, rows: int, repeats: int) -> None:
-    print("| table | gaps | COALESCE µs/row | join ÷ that (goal) | sub-select | literal | jsonb | prepared |")
-    print("|---" * 8 + "|")
-    for shape, (widths, share, target) in SHAPES.items():
+    print("| table | gaps | COALESCE µs/row | join ÷ that | sub-select | literal | jsonb | prepared | one key |")
+    print("|---" * 9 + "|")
+    for shape, (widths, share) in SHAPES.items():
         for missing in (0.3, 0):
             count = int(rows * share)
             database.load(connection, "items", table(widths, count, missing))
-            connection.execute("CALL solid_fit('items')")
+            metrics = json.dumps({f"a{i}": "l2" for i in range(len(widths))})
+            connection.execute("CALL solid_fit('items', metrics => %s)", [metrics])
             scales = connection.execute("SELECT attribute, dimensions, scale FROM solid.attributes").fetchall()
             by_hand = " + ".join(
                 f"COALESCE({f'abs(t.{a} - q.{a})' if width == 1 else f'(t.{a} <-> q.{a})'} / {scale}::float8, 1)"
@@ -73,11 +80,10 @@ def scans(connection: Connection, rows: int, repeats: int) -> None:
                 times.update(fastest(connection, forms_of(connection, key, by_hand), repeats))
             hand, join = times.pop("hand"), times.pop("join")
             forms = " | ".join(f"{seconds / join:.2f}" for seconds in times.values())
-            goal = target if missing else COMPLETE_TARGET
             per_row = hand / count / QUERIES * 1e6
-            print(f"| {shape} | {missing:.0%} | {per_row:.2f} | {join / hand:.2f} ({goal}) | {forms} |")
+            print(f"| {shape} | {missing:.0%} | {per_row:.2f} | {join / hand:.2f} | {forms} |")
             connection.execute("DEALLOCATE nearest; DROP TABLE items CASCADE")
-    print("The last four columns are times divided by the join's; the target is 2.\n")
+    print("The last five columns are times divided by the join's.\n")
 
 
 def fits(large: int) -> None:
@@ -91,7 +97,7 @@ def fits(large: int) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rows", type=int, default=100_000)
+    parser.add_argument("--rows", type=int, default=30_000)
     parser.add_argument("--repeats", type=int, default=2)
     parser.add_argument("--fit-rows", type=int, default=1_000_000, help="0 skips the timing of solid_fit")
     args = parser.parse_args()

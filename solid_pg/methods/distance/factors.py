@@ -10,6 +10,8 @@ STRONGEST = 8
 HIGHEST_CORRELATION = 0.99
 # Below this a correlation is rounding noise, and its factor could underflow in SQL.
 _LOWEST_CORRELATION = 1e-6
+# With its vertex at this share of the mean deviation, a hyperbola's mean over a normal sample is the mean distance.
+_VERTEX = 0.85
 
 
 def default_factors(correlations: Floats, threshold: float) -> Floats:
@@ -43,7 +45,7 @@ class Hyperbola(NamedTuple):
         """From evenly spaced quantiles and the mean distance between two values."""
         centre = float(np.median(quantiles))
         # By the triangle inequality no value is nearer on average than half that. Quantiles can miss a rare tail.
-        return cls(centre, max(float(np.abs(quantiles - centre).mean()), typical / 2))
+        return cls(centre, max(_VERTEX * float(np.abs(quantiles - centre).mean()), typical / 2))
 
     def at(self, values: Floats) -> Floats:
         return np.hypot(values - self.centre, self.least)

@@ -8,6 +8,10 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
+from solid_pg.engine.db.psycopg_database import PsycopgDatabase
+from solid_pg.engine.db.relation import describe
+from solid_pg.engine.distance import model
+from solid_pg.engine.distance.priors import priors as row_priors
 from tests.queries import column, one
 
 ALL_PAIRS = "SELECT solid_dist(t, q{}) FROM items t, items q ORDER BY t.id, q.id"
@@ -59,7 +63,7 @@ def own_priors(db):
         if quantiles := a.get("quantiles"):
             values = (np.array(column(db, f"SELECT a{i} FROM items ORDER BY id"), float) - a["centre"]) / a["scale"]
             middle = np.median(quantiles)
-            least = max(np.abs(quantiles - middle).mean(), a["typical"] / 2)
+            least = max(0.85 * np.abs(quantiles - middle).mean(), a["typical"] / 2)
             prior = np.sqrt((values - middle) ** 2 + least**2)
         priors.append(np.fmin(prior[:, None], prior))
     return np.stack(priors, axis=2)
@@ -151,6 +155,20 @@ def test_estimates_stay_typical_beside_outliers(db, shape, quantiles):
     assert fetch(db, ALL_PAIRS.format(""", weights => '{"a0": 1}'""")) == expected
     to_nothing = "SELECT solid_dist(t, t), e.distance FROM (SELECT NULL::items) s(t), solid_explain(t, t) e"
     assert np.array(db.execute(to_nothing).fetchall()) == pytest.approx(1)
+
+
+def test_numpy_estimates_as_sql_does(db):
+    metrics = make_items(db, [1] * 3)
+    values = np.array(db.execute("SELECT a0, a1, a2 FROM items ORDER BY id").fetchall(), float)
+    client = PsycopgDatabase(db, lambda _: None)
+    with client.transaction():
+        relation = describe(client, one(db, "SELECT 'public.items'::regclass::oid"))
+        fitted = model.fit(client, relation, metrics={f"a{i}": "l2" for i in range(3)})
+    fit(db)
+    own = row_priors(fitted.attributes, values)
+    filled = fitted.estimator.fill(metrics / [a.scale for a in fitted.attributes], np.fmin(own[:, None], own))
+    others = ~np.eye(len(values), dtype=bool)
+    assert fetch(db, ALL_PAIRS.format(""))[others] == pytest.approx(filled.mean(axis=2)[others])
 
 
 def test_paper_method(db):

@@ -118,7 +118,7 @@ def test_a_running_query_never_mixes_two_models(db, dsn):
         assert column(other, "FETCH 10 FROM scan") == expected[:10]
         db.execute("CALL solid_fit('items', columns => '{at,day,b,a}')")
         assert column(other, "FETCH 10 FROM scan") == expected[10:20]
-        combiners = "SELECT oid FROM pg_proc WHERE proname ~ '_combine$' ORDER BY oid"
+        combiners = "SELECT oid FROM pg_proc WHERE proname ~ '^solid_.*_combine$' ORDER BY oid"
         in_use = column(db, combiners)[0]
         db.execute("CALL solid_fit('items', columns => '{b,a,at,day}')")
         assert in_use not in column(db, combiners)

@@ -93,8 +93,8 @@ def test_odd_values_count_as_missing(db):
     odd = {"a1": "NaN", "a2": "-Infinity", "a3": "NaN", "a5": [0, 0], "a6": [None, None], "a8": "infinity"}
     as_json = "SELECT solid_dist(t, %s::jsonb) FROM items t"
     as_row = "SELECT solid_dist(jsonb_populate_record(NULL::items, %s::jsonb), t) FROM items t"
-    for query, (name, given) in itertools.product((as_json, as_row), odd.items()):
-        found, expected = (column(db, query, json.dumps({"a0": 3, name: x})) for x in (given, None))
+    for query, (name, value) in itertools.product((as_json, as_row), odd.items()):
+        found, expected = (column(db, query, json.dumps({"a0": 3, name: x})) for x in (value, None))
         assert found == expected, name
 
 
