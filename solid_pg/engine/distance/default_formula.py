@@ -65,7 +65,9 @@ class DefaultFormula:
         terms = (PatternTerms if len(metrics) <= _MOST_PATTERNED else VectorTerms)(self._model, metrics, self._priors)
         declarations = [f"{name} {schema}.vector" for name in terms.vectors()]
         if self._as_array:
-            declarations += [f"{x} {FLOAT} := NULLIF(inputs[{i + 1}], 'NaN')" for i, x in enumerate(self._inputs)]
+            # NULLIF would look for its operator in the caller's search_path.
+            cells = {name: f"inputs[{i + 1}]" for i, name in enumerate(self._inputs)}
+            declarations += [f"{name} {FLOAT} := CASE WHEN {x}{BELOW}'NaN' THEN {x} END" for name, x in cells.items()]
         smallest_cap = number(min(attribute.largest for attribute in self._attributes))
         farthest = f"GREATEST({', '.join(metrics)})"
         lines = [

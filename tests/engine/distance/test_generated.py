@@ -122,3 +122,20 @@ def test_a_running_query_never_mixes_two_models(db, dsn):
         in_use = column(db, combiners)[0]
         db.execute("CALL solid_fit('items', columns => '{b,a,at,day}')")
         assert in_use not in column(db, combiners)
+
+
+@pytest.mark.parametrize(("count", "method"), [(3, "default"), (50, "default"), (3, "paper")])
+def test_no_operator_comes_from_the_callers_path(db, count, method):
+    cells = ", ".join(f"CASE WHEN (i + {j}) % 4 > 0 THEN i + sin(i * {j + 1}) END AS a{j}" for j in range(count))
+    db.execute(
+        f"""CREATE TABLE items AS SELECT {cells} FROM generate_series(1, 30) i;
+            CALL solid_fit('items', method => '{method}'); INSERT INTO items (a0, a1) VALUES ('NaN', 1);
+            CREATE SCHEMA other; CREATE FUNCTION other.fail(a float8, b float8) RETURNS float8 RETURN a / 0"""
+    )
+    for symbol in "+-*/<>=":
+        db.execute(f"CREATE OPERATOR other.{symbol} (FUNCTION = other.fail, LEFTARG = float8, RIGHTARG = float8)")
+    distances = """SELECT solid_dist(t, q), solid_dist(t, (SELECT q), '{"a0": 2}'), solid_dist(t, '{"a0": 1}')
+                   FROM items t, items q"""
+    expected = db.execute(distances).fetchall()
+    db.execute("SET search_path = other, pg_catalog, public")
+    assert db.execute(distances).fetchall() == expected
