@@ -58,8 +58,3 @@ LANGUAGE sql VOLATILE PARALLEL UNSAFE BEGIN ATOMIC
         r(attribute text, other text, correlation double precision);
 END;
 COMMENT ON FUNCTION @extschema@.solid_cordis IS 'The CorDiS correlation of every two attributes. Stores nothing.';
-
-CREATE PROCEDURE @extschema@.solid_drop(relation regclass) LANGUAGE sql BEGIN ATOMIC
-    SELECT solid._call('drop', jsonb_build_object('relation', relation::oid::bigint));
-END;
-COMMENT ON PROCEDURE @extschema@.solid_drop IS 'Drops a table''s model, networks and index.';

@@ -95,8 +95,3 @@ CREATE PROCEDURE @extschema@.solid_impute_table(
         'everywhere', everywhere));
 END;
 COMMENT ON PROCEDURE @extschema@.solid_impute_table IS 'Writes every row, with its gaps filled, to a new table.';
-
-CREATE PROCEDURE @extschema@.solid_drop_aann(relation regclass, name text DEFAULT 'default') LANGUAGE sql BEGIN ATOMIC
-    SELECT solid._call('drop_network', jsonb_build_object('relation', relation::oid::bigint, 'name', name));
-END;
-COMMENT ON PROCEDURE @extschema@.solid_drop_aann IS 'Drops a network.';

@@ -84,3 +84,7 @@ LANGUAGE sql BEGIN ATOMIC
 END;
 COMMENT ON PROCEDURE @extschema@.solid_import IS
     'Gives a table an exported model and its networks, and indexes it with the exported coder.';
+
+CREATE FUNCTION solid._maintain(arguments jsonb) RETURNS jsonb
+LANGUAGE sql VOLATILE PARALLEL UNSAFE RETURN solid._call('maintain', arguments);
+COMMENT ON FUNCTION solid._maintain IS 'Maintains one table.';
