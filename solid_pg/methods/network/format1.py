@@ -70,4 +70,4 @@ def _imputer(reduction: Tree, linear: Tree, nonlinear: Tree, calibration: Tree, 
     )
     weights = np.tile(np.array([1 - trust, trust, 0], np.float32), (len(kinds), 1))
     blend = _node("Blend", mean_weights=weights, weights=weights, sharpness=np.ones(len(kinds), np.float32))
-    return _node("Imputer", experts=experts, blend=blend, calibration=calibration, **rest)
+    return _node("Imputer", experts=experts, blend=blend, tables=[], calibration=calibration, **rest)

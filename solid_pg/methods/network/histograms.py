@@ -56,11 +56,15 @@ class Bins:
         powers = self.values[:, None].astype(np.float64) ** [1, 2]
         return np.asarray(np.add.reduceat(powers, self.edges[:-1]) / np.diff(self.edges)[:, None])
 
+    @cached_property
+    def cuts(self) -> Array:
+        """The values between the bins."""
+        inner = self.edges[1:-1]
+        return np.asarray((self.values[inner - 1] + self.values[inner]) / 2)
+
     def index(self, numbers: Array) -> Array:
         """Each number's bin; -1 for NaN."""
-        inner = self.edges[1:-1]
-        found = np.searchsorted((self.values[inner - 1] + self.values[inner]) / 2, numbers)
-        return np.where(np.isnan(numbers), -1, found)
+        return np.where(np.isnan(numbers), -1, np.searchsorted(self.cuts, numbers))
 
     def quantiles(self, probabilities: Array, levels: Array) -> Array:
         """`probabilities` is (rows, bins). `levels` and the result are (rows, any number)."""

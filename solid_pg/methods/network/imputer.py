@@ -7,6 +7,7 @@ import numpy as np
 
 from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.network.blending import Blend
+from solid_pg.methods.network.contingency import Table, keys_of
 from solid_pg.methods.network.experts import Experts, Opinions
 from solid_pg.methods.network.masked import Rows
 from solid_pg.methods.network.prediction import Prediction
@@ -22,6 +23,7 @@ def read(X: Matrix, reduction: Reduction) -> Rows:
 class Imputer:
     experts: Experts
     blend: Blend
+    tables: tuple[Table, ...]
     calibration: Matrix  # (attributes,): held-out squared error over predicted variance
     width: int  # the mixture's factors
     inner_axes: Matrix  # (inner coordinates, dims)
@@ -46,9 +48,13 @@ class Imputer:
         variance = np.add.reduceat(variance * np.isnan(rows.inner) * np.square(reduction.scale), inner.starts, axis=1)
         if reduction.reduces:
             variance += np.add.reduceat(missing, space.starts, axis=1, dtype=np.float32) * reduction.noise
+        keys = keys_of(rows, inner)
         for place in np.flatnonzero((rows.labels < 0).any(axis=0)).tolist():
             attribute, lacking = space.labels[place], np.flatnonzero(rows.labels[:, place] < 0)
             probabilities = blend.probabilities(attribute, opinions.probabilities(place, lacking))
+            for table in self.tables:
+                if table.attribute == attribute:
+                    probabilities = table.update(probabilities, keys[lacking])
             height = reduction.heights[attribute]
             mean[lacking, space.blocks[attribute]] = height * probabilities
             variance[lacking, attribute] = height**2 * np.maximum(1 - np.square(probabilities).sum(axis=1), 1e-9)

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solid_pg.methods.arrays import Array
+from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.axes import leading_axes, stable_signs
 from solid_pg.methods.network import heldout
 from solid_pg.methods.network.blending import Blend, fit_blend
+from solid_pg.methods.network.contingency import Table, TableSearch, keys_of
 from solid_pg.methods.network.em import Fit
 from solid_pg.methods.network.experts import Experts, Opinions
 from solid_pg.methods.network.heldout import Trial
@@ -47,7 +48,7 @@ def fit_imputer(
     inner, space = rows.inner[: affordable_rows(rows.inner)], reduction.inner
     count = int(np.clip(min(_ENOUGH_HELD_OUT / (len(X) * len(space.widths)), 1e8 / work(inner)), 1, 8))
     trials = heldout.trials(inner, space, count, rng)
-    most_centres = int(np.clip(_GATE_CELLS // X.shape[1], 16, 1024))
+    most_centres = int(np.clip(_GATE_CELLS // X.shape[1], 16, 1024 if hidden == 0 else 256))  # Layers do the work of more.
     linear, best = select(trials, space, most_centres, rng, tick)
 
     trials = [trial.head(_CHECK_ROWS) for trial in trials]
@@ -69,6 +70,7 @@ def fit_imputer(
         else:
             trainer = None
     blend, errors, mean_errors, calibration = _assess(experts, best, trials, truth)
+    tables, errors[space.labels] = _tabulate(experts, blend, rows, trials[0].hidden, hidden != 0, tick)
 
     mixture, final = refit(best, inner, most_centres, rng, tick)
     experts = replace(experts, mixture=mixture, network=trainer.finish(rows) if trainer else None)
@@ -76,7 +78,8 @@ def fit_imputer(
     axes = leading_axes(final.total * np.outer(scale, scale), dims)
     axes *= stable_signs(reduction.lift(axes.T).T) * scale[:, None]
     origin = (final.mean @ axes).astype(np.float32)
-    return Imputer(experts, blend, calibration, final.width, axes.astype(np.float32), origin), errors, mean_errors
+    model = Imputer(experts, blend, tables, calibration, final.width, axes.astype(np.float32), origin)
+    return model, errors, mean_errors
 
 
 def _residuals(trials: Sequence[Trial], fits: Sequence[Fit], numbers: Array, tick: Tick) -> Array:
@@ -115,12 +118,30 @@ def _assess(experts: Experts, fits: Sequence[Fit], trials: Sequence[Trial], trut
     left_out = reduction.noise * reduction.space.widths
     errors[[bool(basis and basis.ragged) for basis in reduction.bases]] = 0
     errors += left_out
-    for place, attribute in enumerate(space.labels):
-        if len(rows := np.flatnonzero(hidden[:, space.starts[attribute]])):
-            misses = blend.probabilities(attribute, opinions.probabilities(place, rows))
-            misses[np.arange(len(rows)), truth.labels[rows, place]] -= 1
-            errors[attribute] = np.square(misses * reduction.heights[attribute]).sum() / len(rows)
     return _Assessment(blend, errors, per_attribute(held_out.truth**2) + left_out, calibration.astype(np.float32))
+
+
+def _tabulate(
+    experts: Experts, blend: Blend, rows: Rows, hidden: Mask, wanted: bool, tick: Tick
+) -> tuple[tuple[Table, ...], Array]:
+    """The contingency tables that improve on the blend, if any are wanted, and each label's squared error."""
+    reduction, space = experts.reduction, experts.reduction.inner
+    tables: list[Table] = []
+    errors = np.full(len(space.labels), np.nan)
+    if len(space.labels):
+        shown = hide(rows, hidden, space)
+        opinions, search = experts.consult(shown.take(slice(len(hidden)))), TableSearch(keys_of(shown, space), space, tick)
+    for place, attribute in enumerate(space.labels.tolist()):
+        if len(held_out := np.flatnonzero(hidden[:, space.starts[attribute]])):
+            labels = rows.labels[held_out, place]
+            found = blend.probabilities(attribute, opinions.probabilities(place, held_out))
+            if wanted:
+                chosen, found = search.improve(attribute, found, held_out, labels)
+                tables += chosen
+            found[np.arange(len(labels)), labels] -= 1
+            errors[place] = np.square(found * reduction.heights[attribute]).sum() / len(labels)
+    keys = keys_of(rows, space)
+    return tuple(table.counted(keys) for table in tables), errors
 
 
 def _sample(X: Matrix, reduction: Reduction, rng: np.random.Generator, tick: Tick) -> Rows:

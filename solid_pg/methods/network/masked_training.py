@@ -27,7 +27,7 @@ _EPOCHS = (100, 300)
 
 _SPARSE_ROWS = 0.03  # these lose most or all of their cells, as a query may
 _BATCH = 128
-_WORK = 1e11  # multiplications in forward passes, which bounds training at a few seconds
+_WORK = 8e10  # multiplications in forward passes, which bounds training at a few seconds
 _STAGES = 16  # the held-out loss is checked after each
 _PATIENCE = 3
 _PROBATION = 4  # stages, after which layers that will help at all already do
@@ -94,6 +94,8 @@ class Objective:
 
 
 def hide(rows: Rows, hidden: Mask, space: Space) -> Rows:
+    """`rows` without the `hidden` cells of the first ones."""
+    hidden = np.pad(hidden, ((0, len(rows.inner) - len(hidden)), (0, 0)))
     labels = np.where(hidden[:, space.starts[space.labels]], -1, rows.labels)
     return Rows(np.where(hidden, np.float32(np.nan), rows.inner), labels)
 
@@ -191,7 +193,7 @@ class Trainer:
     def fit(self, rows: Rows, hidden: Mask, helps: Callable[[MaskedNetwork], bool]) -> MaskedNetwork:
         """Trains without the `hidden` cells of the first rows, while their loss falls and the result `helps`."""
         check = self._goal.examples(rows.take(slice(len(hidden))), hidden)
-        shown = hide(rows, np.pad(hidden, ((0, len(rows.inner) - len(hidden)), (0, 0))), self._goal.space)
+        shown = hide(rows, hidden, self._goal.space)
         losses: list[float] = []
         while len(losses) < _STAGES and (not losses or len(losses) - np.argmin(losses) <= _PATIENCE):
             self._stage(shown)
