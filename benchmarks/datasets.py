@@ -104,6 +104,15 @@ def mixed_tables(
             yield name, *encoded(read_csv(path, rows))
 
 
+def digits(rows: int | None = None, names: Sequence[str] | None = None) -> Iterator[tuple[str, Matrix, Space]]:
+    """scikit-learn's digits, a number for each pixel. Some pixels are almost always 0."""
+    from sklearn.datasets import load_digits
+
+    if not names or "digits" in names:
+        values = np.random.default_rng(0).permutation(load_digits().data)[:rows]
+        yield "digits", *scaled(np.hsplit(values, values.shape[1]))
+
+
 def tilted_clusters(rows: int, seed: int = 0) -> tuple[Matrix, Space, GaussianMixture]:
     """Eight overlapping clusters of 12 numbers, each with a covariance of its own, and the model that drew them."""
     rng = np.random.default_rng(seed)

@@ -86,7 +86,7 @@ def main() -> None:
             ratios.append(found["default"] / found["EM-PCA"])
             cells = " | ".join(f"{error:.4f}" for error in found.values())
             print(f"| {name} | {share:.0%} | {cells} | {ratios[-1]:.2f} |", flush=True)
-    print(f"\ndefault / EM-PCA: worst {max(ratios):.2f} (goal 1), geometric mean {gmean(ratios):.2f} (goal 0.6)")
+    print(f"\ndefault / EM-PCA: worst {max(ratios):.2f}, geometric mean {gmean(ratios):.2f}")
 
 
 if __name__ == "__main__":

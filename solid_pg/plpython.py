@@ -17,6 +17,7 @@ from solid_pg import __version__
 from solid_pg.engine.db import plpy_database
 from solid_pg.engine.db.database import value
 from solid_pg.engine.db.plpy_database import PlpyDatabase
+from solid_pg.engine.db.quoting import dumps
 from solid_pg.errors import NOT_READY, SolidError
 
 P = ParamSpec("P")
@@ -83,7 +84,7 @@ def _sqlstate(error: Any) -> str:
 
 def failure() -> str:
     """The error that the last entry point kept."""
-    kept = json.dumps({key: text for key, text in _failure.items() if text})
+    kept = dumps({key: text for key, text in _failure.items() if text})
     _failure.clear()
     return kept
 
@@ -103,7 +104,7 @@ def call(db: PlpyDatabase, job: str, arguments: str, caller_path: str) -> str:
     setting = value(db, "SELECT current_setting('solid.threads', true)") or ""
     threads = min(int(setting), os.cpu_count() or 1) if setting.isdecimal() and int(setting) else None
     with db.attempt(), threadpoolctl.threadpool_limits(threads):
-        return json.dumps(jobs.run(db, job, json.loads(arguments)))
+        return dumps(jobs.run(db, job, json.loads(arguments)))
 
 
 @_entry
@@ -121,7 +122,7 @@ def impute(db: PlpyDatabase, oid: int, name: str, layout: str, packed: bytes, ev
 
     loaded = load(db, oid, name, layout)
     found = fills(loaded, [packed], bool(everywhere))
-    return json.dumps({loaded.part.columns[position]: values[0] for position, _, values in found})
+    return dumps({loaded.part.columns[position]: values[0] for position, _, values in found})
 
 
 @_entry
@@ -129,7 +130,7 @@ def estimate(db: PlpyDatabase, oid: int, name: str, layout: str, packed: bytes, 
     from solid_pg.engine.network.fills import estimates
     from solid_pg.engine.network.loaded import load
 
-    return json.dumps(estimates(load(db, oid, name, layout), packed, bool(everywhere)))
+    return dumps(estimates(load(db, oid, name, layout), packed, bool(everywhere)))
 
 
 @_entry
@@ -157,7 +158,7 @@ def maintain(plpy: Any, force: bool) -> None:
         db.notice("this server is a standby; nothing to maintain")
         return
     for row in db.rows("SELECT oid, label FROM solid._owned"):
-        arguments = json.dumps({"relation": row["oid"], "force": force})
+        arguments = dumps({"relation": row["oid"], "force": force})
         try:
             db.rows("SELECT solid._call('maintain', $1::pg_catalog.jsonb)", arguments)
         except plpy.spiexceptions.QueryCanceled:
@@ -177,6 +178,6 @@ def versions() -> str:
         except ImportError:
             return None
 
-    return json.dumps(
+    return dumps(
         {"python": platform.python_version(), "package": __version__} | {n: version(n) for n in _LIBRARIES}
     )

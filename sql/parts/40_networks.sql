@@ -62,7 +62,7 @@ COMMENT ON FUNCTION solid._impute_batch IS 'The fills of packed rows; with a see
 
 -- The body is resolved at each call, so that it finds the table's own overload.
 CREATE FUNCTION @extschema@.solid_impute(t anyelement, everywhere boolean) RETURNS anyelement
-LANGUAGE sql STABLE AS $$
+LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
 SELECT @extschema@.solid_impute(t, 'default'::pg_catalog.text, everywhere)
 $$;
 COMMENT ON FUNCTION @extschema@.solid_impute(anyelement, boolean) IS

@@ -10,6 +10,7 @@ from solid_pg.engine.attributes.scalar import Scalar
 from solid_pg.engine.network.loaded import Loaded
 from solid_pg.methods.arrays import Array
 from solid_pg.methods.network import filling
+from solid_pg.methods.network.draws import draw
 from solid_pg.methods.space import Matrix
 
 
@@ -28,13 +29,16 @@ def _values(
 def fills(
     loaded: Loaded, packed: Sequence[bytes], everywhere: bool, seed: Sequence[int] | None = None
 ) -> Iterator[tuple[int, Array, list[Any]]]:
-    """For each attribute with gaps to fill: its position, those rows, and their fills. With a `seed`, random draws."""
+    """For each attribute with gaps to fill: its position, those rows, and their fills.
+
+    They are random draws if there is a `seed`, whose last number is the batch's and whose others are the copy's.
+    """
     records = loaded.coordinates.packing.unpack(packed)
     matrix = loaded.coordinates.matrix(records)
     if seed is None:
         filled = filling.estimate(loaded.network, matrix).filled
     else:
-        filled = filling.draw(loaded.network, matrix, np.random.default_rng(seed))
+        filled = draw(loaded.network, matrix, seed[:-1], seed[-1])
     return _values(loaded, records, matrix, filled, everywhere)
 
 

@@ -1,4 +1,4 @@
-"""Fills for people: medians and likeliest labels with their uncertainty, or random draws."""
+"""Fills for people: medians and likeliest labels with their uncertainty."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,6 @@ import numpy as np
 from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.network.applicability import inapplicable
 from solid_pg.methods.network.blending import INTERVAL
-from solid_pg.methods.network.mixture import choose
 from solid_pg.methods.network.training import Network
 from solid_pg.methods.space import Matrix, Space
 
@@ -35,12 +34,12 @@ def to_fill(network: Network, X: Matrix, filled: Matrix, everywhere: bool) -> Ma
     return gaps & ~inapplicable(network.rules, filled, absent, space)
 
 
-def _one_hot(chances: Array, chosen: Array) -> Array:
+def one_hot(chances: Array, chosen: Array) -> Array:
     """`chances` sum to the height."""
     return np.asarray((np.arange(chances.shape[1]) == chosen[:, None]) * chances.sum(axis=1, keepdims=True))
 
 
-def _named(chances: Array) -> Array:
+def named(chances: Array) -> Array:
     """Without the last coordinate, which is no one label."""
     return chances[:, : max(chances.shape[1] - 1, 1)]
 
@@ -59,34 +58,6 @@ def estimate(network: Network, X: Matrix) -> Estimates:
         for attribute in space.labels[gaps[:, space.labels].any(axis=0)]:
             lacking, block = np.flatnonzero(gaps[:, attribute]), space.blocks[attribute]
             chances = prediction.mean[lacking, block]
-            filled[rows[lacking], block] = _one_hot(chances, _named(chances).argmax(axis=1))
-            probability[rows[lacking], attribute] = _named(chances).max(axis=1) / chances.sum(axis=1)
+            filled[rows[lacking], block] = one_hot(chances, named(chances).argmax(axis=1))
+            probability[rows[lacking], attribute] = named(chances).max(axis=1) / chances.sum(axis=1)
     return Estimates(filled, low, high, probability)
-
-
-def draw(network: Network, X: Matrix, rng: np.random.Generator) -> Matrix:
-    """`X` with each row's gaps drawn jointly: numbers and labels one by one, each given those before, then vectors.
-
-    What does not apply is drawn last, since the network has never seen it beside the rest of such a row.
-    """
-    space, filled = network.space, np.array(X, np.float32)
-    single = np.isin(np.arange(len(space.widths)), np.r_[space.numbers, space.labels])
-    waiting = gaps_of(X, space) & single
-    turns = rng.random(waiting.shape)
-    if network.rules:
-        turns += ~to_fill(network, X, estimate(network, X).filled, everywhere=False)
-    while len(active := np.flatnonzero(waiting.any(axis=1))):
-        chosen = np.where(waiting[active], turns[active], np.inf).argmin(axis=1)
-        waiting[active, chosen] = False
-        for rows, _, prediction in network.predictions(filled[active]):
-            for attribute in np.unique(chosen[rows]):
-                lacking, block = np.flatnonzero(chosen[rows] == attribute), space.blocks[attribute]
-                if attribute in space.labels:
-                    chances = prediction.mean[lacking, block]
-                    values = _one_hot(chances, choose(_named(chances), rng))
-                else:
-                    values = prediction.quantiles(attribute, lacking, rng.random((len(lacking), 1)))
-                filled[active[rows[lacking]], block] = values
-    for rows, missing, prediction in network.predictions(filled):
-        filled[rows] = np.where(missing, prediction.mean + prediction.deviations(rng), filled[rows])
-    return filled

@@ -15,7 +15,14 @@ def convert(tree: Tree) -> Tree:
         model = _node("Popov", **model["fields"] | {"layers": _layers(model["fields"]["layers"])})
     else:
         model = _imputer(**model["fields"])
-    return _node("Network", **old, model=model, glitches=fence and _node("GlitchLimits", **fence["fields"]), rules=[])
+    return _node(
+        "Network",
+        **old,
+        model=model,
+        glitches=fence and _node("GlitchLimits", **fence["fields"]),
+        rules=[],
+        support=np.full(len(old["errors"]), np.inf),
+    )
 
 
 def _node(name: str, /, **fields: Tree) -> Tree:

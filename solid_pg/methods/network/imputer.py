@@ -41,7 +41,8 @@ class Imputer:
         space, inner = reduction.space, reduction.inner
         rows = read(X, reduction)
         opinions = self.experts.consult(rows)
-        mean = reduction.restore(self._completed(rows, opinions))
+        completed = self._completed(rows, opinions)
+        mean = reduction.restore(completed)
         variance = blend.variance(opinions, inner)
         # Calibration fades towards a variance of 1, which is the attribute's own and is known.
         variance *= self.calibration.repeat(inner.widths) ** np.maximum(1 - variance**2, 0)
@@ -70,7 +71,7 @@ class Imputer:
             left_out = rng.standard_normal(X.shape, np.float32) * np.sqrt(reduction.noise).repeat(space.widths)
             return np.asarray(reduction.lift(opinions.deviations(rows, rng) * scale) + left_out)
 
-        return Prediction(mean, variance, quantiles, deviations)
+        return Prediction(mean, variance, quantiles, deviations, lambda: completed @ self.experts.mixture.whitener)
 
     def embed(self, X: Matrix) -> Array:
         codes = X @ self._axes

@@ -48,7 +48,9 @@ def fit_imputer(
     inner, space = rows.inner[: affordable_rows(rows.inner)], reduction.inner
     count = int(np.clip(min(_ENOUGH_HELD_OUT / (len(X) * len(space.widths)), 1e8 / work(inner)), 1, 8))
     trials = heldout.trials(inner, space, count, rng)
-    most_centres = int(np.clip(_GATE_CELLS // X.shape[1], 16, 1024 if hidden == 0 else 256))  # Layers do the work of more.
+    most_centres = int(
+        np.clip(_GATE_CELLS // X.shape[1], 16, 1024 if hidden == 0 else 256)
+    )  # Layers do the work of more.
     linear, best = select(trials, space, most_centres, rng, tick)
 
     trials = [trial.head(_CHECK_ROWS) for trial in trials]
@@ -130,7 +132,10 @@ def _tabulate(
     errors = np.full(len(space.labels), np.nan)
     if len(space.labels):
         shown = hide(rows, hidden, space)
-        opinions, search = experts.consult(shown.take(slice(len(hidden)))), TableSearch(keys_of(shown, space), space, tick)
+        opinions, search = (
+            experts.consult(shown.take(slice(len(hidden)))),
+            TableSearch(keys_of(shown, space), space, tick),
+        )
     for place, attribute in enumerate(space.labels.tolist()):
         if len(held_out := np.flatnonzero(hidden[:, space.starts[attribute]])):
             labels = rows.labels[held_out, place]

@@ -71,6 +71,14 @@ class GaussianMixture:
     def _cache(self) -> PatternCache[Terms]:
         return PatternCache(lambda terms: sum(part.nbytes for part in terms))
 
+    @cached_property
+    def whitener(self) -> Array:
+        """(coordinates, coordinates): makes centred rows uncorrelated, with variances of 1 at most."""
+        weights = np.exp(self.log_weights)[..., None]
+        between = (weights * self.centres).swapaxes(1, 2) @ self.centres
+        total = (weights.sum(axis=1, keepdims=True) * self.covariances + between).sum(axis=0)
+        return np.asarray(np.linalg.inv(np.linalg.cholesky(total)).T)
+
     def batches(self, missing: Mask) -> list[Batch]:
         return batches(missing, *self.log_weights.shape)
 
@@ -153,16 +161,16 @@ class GaussianMixture:
             noise = rng.standard_normal((*batch.rows.shape, inner.shape[1])) @ roots.transpose(0, 2, 1)[:, None]
             draws = slope + np.take_along_axis(noise, batch.gaps[None, :, None], axis=3) @ terms.covariance
             chances = np.moveaxis(responsibilities, 0, 2).reshape(*batch.rows.shape, -1)
-            group, centre = np.divmod(choose(chances, rng), responsibilities.shape[3])
+            group, centre = np.divmod(choose(chances, rng.random(batch.rows.shape)), responsibilities.shape[3])
             pattern, row = np.indices(batch.rows.shape)
             filled[batch.cells] += draws[group, pattern, row] + terms.shifts[group, pattern, :, centre]
         return filled
 
 
-def choose(chances: Array, rng: np.random.Generator) -> Array:
-    """Draws an index along the last axis, in proportion to `chances`."""
+def choose(chances: Array, levels: Array) -> Array:
+    """Indexes along the last axis, which are in proportion to `chances` if the `levels` are uniform."""
     totals = chances.cumsum(axis=-1)
-    return np.asarray((totals < rng.random((*chances.shape[:-1], 1)) * totals[..., -1:]).sum(axis=-1))
+    return np.asarray((totals < levels[..., None] * totals[..., -1:]).sum(axis=-1))
 
 
 def _softmax(scores: Array) -> Array:

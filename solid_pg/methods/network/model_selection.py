@@ -18,11 +18,12 @@ _SHARPNESSES = (0.7, 0.5, 0.3, 0.15)
 _SEARCH_ROWS = 2_500
 _SEARCH_WORK = 1e8
 _ROUND_WORK = 1e9
-_UNTIED_COUNTS = (4, 12)
+_UNTIED_COUNTS = (14, 5)  # spare centres cost little accuracy, and too few cost much
+_HOPELESS = 1.1
 _UNTIED_ROUNDS = 12
 _UNTIED_WIDTH = 40  # each covariance adds a solve to every later fill, whose cost grows with the cube of this
 _UNTIED_ROWS = 6_000
-_UNTIED_FITS = 3
+_UNTIED_FITS = 3  # pooled, since EM stops at a different optimum each time
 _FEWEST_UNTIED = 500  # rows
 _PLENTY = 200  # rows per coordinate, beyond which fewer factors cannot gain half a percent
 _ROWS_PER_CENTRE = 6
@@ -136,12 +137,11 @@ def select(
     if size <= _UNTIED_WIDTH:
         head = Search([trial.head(_UNTIED_ROWS) for trial in trials], space, tick)
         least = head.scored(best.fits).error
-        for count in _UNTIED_COUNTS:
-            if rows < max(_FEWEST_UNTIED, 4 * size * count):
-                break
-            if (candidate := head.untie(head.cluster(plain, count, rng))).error < least:
+        for count in (count for count in _UNTIED_COUNTS if rows >= max(_FEWEST_UNTIED, 3 * size * count)):
+            candidate = head.untie(head.cluster(plain, count, rng))
+            if candidate.error < least:
                 best, least = candidate, candidate.error
-            elif candidate.error > 1.15 * least:
+            elif candidate.error > _HOPELESS * least:
                 break
     return plain.fits, best.fits
 

@@ -49,6 +49,7 @@ class Popov:
             np.add.reduceat(missing, self.space.starts, axis=1, dtype=np.float32) * self.cell_errors,
             lambda a, rows, levels: mean[rows, self.space.blocks[a]] + spread[a] * at_levels(NORMAL_QUANTILES, levels),
             lambda rng: rng.standard_normal(X.shape, np.float32) * spread.repeat(self.space.widths),
+            lambda: X[:, :0],
         )
 
     def embed(self, X: Matrix) -> Array:

@@ -21,6 +21,8 @@ class Prediction:
     """From a number's attribute, some rows, and levels (those rows, any number), to its quantiles."""
     deviations: Callable[[np.random.Generator], Array]
     """(rows, coordinates): a joint draw of the vectors, less their mean."""
+    whitened: Callable[[], Array]
+    """(rows, any number): the completed rows, as uncorrelated predictors of variance 1."""
 
 
 def normalised(scores: Array) -> Array:

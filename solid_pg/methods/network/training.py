@@ -29,6 +29,7 @@ class Network:
     mean_errors: Matrix  # the same for filling with the mean
     glitches: GlitchLimits | None  # values beyond them say nothing of the rest of their row
     rules: tuple[Rule, ...]  # where attributes do not apply
+    support: Matrix  # (attributes,): how many complete rows its training was worth; infinite if unknown
 
     @property
     def shape(self) -> str:
@@ -86,9 +87,11 @@ def train(
     else:
         X, glitches = screen(X, space)
         model, errors, mean_errors = fit_imputer(X, space, hidden, dims, rng, tick)
+    present = 1 - np.isnan(X[:, space.starts]).mean(axis=0, dtype=np.float32)
+    support = np.maximum(len(X) * present * present.mean(), 1)
     measured = errors[~np.isnan(errors)]
     loss = float(measured.mean()) if len(measured) else 0.0
-    return Network(space, model, loss, _root(errors), _root(mean_errors), glitches, rules)
+    return Network(space, model, loss, _root(errors), _root(mean_errors), glitches, rules, support)
 
 
 def _root(squares: Array) -> Matrix:

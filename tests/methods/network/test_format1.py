@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from solid_pg.methods import storage
-from solid_pg.methods.network.filling import draw, estimate
+from solid_pg.methods.network.draws import draw
+from solid_pg.methods.network.filling import estimate
 from solid_pg.methods.network.format1 import convert
 from solid_pg.methods.network.training import Network
 
@@ -20,4 +21,4 @@ def test_a_converted_network_embeds_as_before_and_gives_estimates(path):
     found, gaps = estimate(network, rows), np.isnan(rows[:, :3])
     assert (found.low[:, :3] < found.filled[:, :3])[gaps].all()
     assert (found.filled[:, :3] < found.high[:, :3])[gaps].all()
-    assert np.isfinite(draw(network, rows, np.random.default_rng(0))).all()
+    assert np.isfinite(draw(network, rows, [0])).all()
