@@ -183,12 +183,6 @@ class Attribute:
         """Where the distance is capped."""
         return limits.LARGEST_DISTANCE * self.scale
 
-    def capped(self, distance: str) -> str:
-        """A result of `distance` made finite, or NULL."""
-        largest = literal(self.largest)
-        known = f"{distance} < {INFINITY}" if self.can_be_nan else f"{distance} IS NOT NULL"
-        return f"CASE WHEN {distance} < {largest} THEN {distance} WHEN {known} THEN {largest} END"
-
     def measured(self, chunks: Iterable[Floats], scale: float) -> Self:
         """With what it learns from the sampled values that are present, and from their mean distance."""
         return self

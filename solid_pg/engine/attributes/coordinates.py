@@ -1,16 +1,13 @@
 """Between packed rows and the scaled matrix that networks work on."""
 
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from solid_pg.engine import limits
 from solid_pg.engine.attributes.base import Member, Profile
 from solid_pg.engine.attributes.packing import Packing, Records
 from solid_pg.engine.db.database import Database
-from solid_pg.methods.network.training import Network
 from solid_pg.methods.space import Matrix, Space
 
 _LARGEST = 1e6
@@ -30,9 +27,9 @@ class Coordinates:
         self.space = Space(
             widths, tuple(a.space_metric for a in coded.values()), tuple(a.weight for a in coded.values())
         )
-        self._members = {i: Member(coded[i], profiles[i], b) for i, b in zip(coded, self.space.blocks, strict=True)}
+        members = {i: Member(coded[i], profiles[i], b) for i, b in zip(coded, self.space.blocks, strict=True)}
         self._encoders = {
-            name: coded[positions[0]].encoder(db, [self._members[i] for i in positions])
+            name: coded[positions[0]].encoder(db, [members[i] for i in positions])
             for name, positions in packing.fields.items()
         }
         self.batch_rows = max(1, min(BATCH_ROWS, _BATCH_BYTES // max(packing.dtype.itemsize, 4 * self.width)))
@@ -46,17 +43,3 @@ class Coordinates:
 
     def read(self, packed: Sequence[bytes]) -> Matrix:
         return self.matrix(self.packing.unpack(packed))
-
-    def fills(self, network: Network, packed: Sequence[bytes]) -> Iterator[tuple[int, NDArray[np.intp], list[Any]]]:
-        """For each attribute with gaps: its position, the rows that have one, and their fills as numbers or text."""
-        records = self.packing.unpack(packed)
-        matrix = self.matrix(records)
-        gaps = np.logical_or.reduceat(np.isnan(matrix), self.space.starts, axis=1)
-        filled, _ = network.reconstruct(matrix)
-        positions = list(self._members)
-        for place in np.flatnonzero(gaps.any(axis=0)):
-            rows, position = np.flatnonzero(gaps[:, place]), positions[place]
-            attribute, profile, block = self._members[position]
-            if attribute.fillable and profile:
-                cells = self.packing.cells(records, position)[rows]
-                yield position, rows, attribute.fills(filled[rows, block], cells, profile)
