@@ -2,6 +2,9 @@
 
 import numpy as np
 import pytest
+from psycopg.conninfo import make_conninfo
+
+from solid_pg.client import Table
 
 SCHEMA = """
 CREATE TABLE brands (id integer PRIMARY KEY, name text NOT NULL);
@@ -21,6 +24,18 @@ CREATE SCHEMA "Far Away";
 CREATE TABLE "Far Away".parts (lot text, number integer, width real, height real, PRIMARY KEY (lot, number));
 INSERT INTO brands VALUES (0, 'plain'), (1, 'O''Neil $1 %s'), (2, 'other');
 """
+
+HOSTILE = "-c extra_float_digits=0 -c DateStyle=SQL,DMY -c IntervalStyle=sql_standard -c TimeZone=Asia/Kolkata"
+"""Connection options under which the text of a value does not read back as that value."""
+# Its readings differ only in digits that extra_float_digits = 0 drops, and each occurs three times.
+GAUGES = """
+CREATE SCHEMA lab;
+CREATE TABLE lab.gauges (id integer PRIMARY KEY, reading float8, taken timestamptz);
+INSERT INTO lab.gauges SELECT 61 - n, 1e15 + n % 20 * 0.25, '2020-01-02 03:00Z'::timestamptz + n * interval '1 hour'
+FROM generate_series(1, 60) n;
+"""
+BY_READING = sorted(range(1, 61), key=lambda key: ((61 - key) % 20, key))
+"""The gauges by their distance from gauge 1, which has the lowest reading, and then by key."""
 
 
 class Shop:
@@ -57,7 +72,7 @@ class Shop:
         """The five nearest by solid_dist. `query` is SQL, in which q is item 7."""
         return self.ranked(
             f"SELECT t.id, solid_dist(t, {query}{weights})"
-            f" FROM items t, items q WHERE q.id = 7 AND {where} ORDER BY 2 LIMIT 5"
+            f" FROM items t, items q WHERE q.id = 7 AND {where} ORDER BY 2, 1 LIMIT 5"
         )
 
     def knn(self, where="true", query="q", options=""):
@@ -86,6 +101,16 @@ def bare_shop(bare_db):
     return Shop(bare_db).fill()
 
 
+@pytest.fixture
+def managed(bare_shop, parameters):
+    """The connection string of an ordinary role that owns the tables, in a database with pgvector alone."""
+    admin = bare_shop.connection
+    admin.execute("CREATE ROLE tenant; GRANT CREATE ON SCHEMA public TO tenant")
+    admin.execute("ALTER TABLE items OWNER TO tenant; ALTER TABLE reviews OWNER TO tenant")
+    yield make_conninfo(**parameters(admin), options="-c role=tenant")
+    admin.execute("DROP OWNED BY tenant CASCADE; DROP ROLE tenant")
+
+
 @pytest.fixture(scope="module")
 def indexed(server):
     """A fitted, trained and indexed shop that a module's tests share, so they must leave it as it is."""
@@ -100,6 +125,25 @@ def indexed(server):
             connection.execute("""CALL solid_create_index('"Far Away".parts')""")
             yield made
         admin.execute("DROP DATABASE indexed_shop WITH (FORCE)")
+
+
+@pytest.fixture(scope="session")
+def gauges(server):
+    """The connection string of a database without the extension, in which lab.gauges is indexed by its reading."""
+    with server.connect() as admin:
+        admin.execute("CREATE DATABASE gauges")
+    with server.connect("gauges") as connection:
+        connection.execute(f"CREATE EXTENSION vector; {GAUGES}")
+        Table(connection, "lab.gauges").fit_and_index(columns=["reading"], metrics={"reading": "l2"})
+    return make_conninfo(server.url("gauges"), options=HOSTILE)
+
+
+def pages(search, size=7):
+    """All that `search(k, after)` gives, page by page."""
+    found = list(search(size, None))
+    while len(found) < 200 and (page := list(search(size, found[-1]))):
+        found += page
+    return found
 
 
 @pytest.fixture

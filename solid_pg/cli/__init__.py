@@ -20,6 +20,8 @@ _SUBCOMMANDS = (
     "install",
     "load",
     "fit",
+    "join",
+    "duplicates",
     "plot",
     "extract",
 )

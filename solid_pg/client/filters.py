@@ -1,28 +1,22 @@
 """Turns an application's condition into the `filter` and `params` of solid_knn."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
 import psycopg
+from psycopg import sql
 from psycopg.adapt import PyFormat, Transformer
 from psycopg.rows import tuple_row
 
 from solid_pg.errors import SolidError
 
+# An application has a few dozen filters. The bound is for one that writes its values into their text.
 _REMEMBERED = 512
 _inferred: dict[tuple[str, ...], list[str]] = {}
 
 
 def as_condition(select: str, table: str, keys: Sequence[str]) -> str:
-    """A condition on `table` that holds for the rows whose `keys` (quoted columns) the query returns.
-
-    A query that is only a WHERE clause on the table gives that clause, which spares the search a self-join.
-    """
-    column = rf"{re.escape(table)}\.(?:(?!\sFROM\s).)+"
-    plain = re.fullmatch(rf"SELECT {column}\s+FROM {re.escape(table)}\s+WHERE (.+)", select, re.DOTALL)
-    if plain and not re.search(r"\s(GROUP BY|HAVING|LIMIT|FOR (NO KEY )?UPDATE)\b", plain[1]):
-        return plain[1]
+    """A condition on `table` that holds for the rows whose `keys` (quoted columns) the query returns."""
     names = ", ".join(f"key{number}" for number in range(len(keys)))
     row = ", ".join(f"{table}.{key}" for key in keys)
     return f"({row}) IN (SELECT {names} FROM ({select}) AS matching({names}))"
@@ -32,14 +26,26 @@ def bind(
     connection: psycopg.Connection[Any], table: str, condition: str, params: Sequence[Any]
 ) -> tuple[str, list[str | None]]:
     """Replace each %s by a numbered parameter cast to its type, and give the values as text."""
-    if isinstance(params, str) or not isinstance(params, Sequence):
-        raise SolidError("params must be a list or a tuple, with a value for each %s")
+    _check_list(params)
     transformer = Transformer(connection)
     dumped = transformer.dump_sequence(params, [PyFormat.TEXT] * len(params))
     texts = [None if value is None else bytes(value).decode(connection.info.encoding) for value in dumped]
     numbers = [f"${number}" for number in range(1, len(params) + 1)]
     types = _types(connection, table, _fill(condition, numbers), transformer.types or ()) if params else []
     return _fill(condition, [f"({number}::{name})" for number, name in zip(numbers, types, strict=True)]), texts
+
+
+def inline(connection: psycopg.Connection[Any], condition: str | None, params: Sequence[Any]) -> str | None:
+    """Replace each %s by a constant, for a procedure that takes no parameters."""
+    if condition is None or not params:
+        return condition
+    _check_list(params)
+    return _fill(condition, [f"({sql.quote(value, connection)})" for value in params])
+
+
+def _check_list(params: Sequence[Any]) -> None:
+    if isinstance(params, str) or not isinstance(params, Sequence):
+        raise SolidError("params must be a list or a tuple, with a value for each %s")
 
 
 def _fill(condition: str, placeholders: Sequence[str]) -> str:

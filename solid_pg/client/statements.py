@@ -1,16 +1,13 @@
 """The SQL and JSON that the psycopg API, the ORM helpers and the migrations have in common."""
 
 import json
-import math
 from collections.abc import Mapping, Sequence
-from datetime import date, time, timedelta
-from decimal import Decimal
-from enum import Enum
 from typing import Any, TypedDict
-from uuid import UUID
 
+from solid_pg.client.values import to_json
+from solid_pg.engine.db.database import EXACT_TEXT
 from solid_pg.engine.db.quoting import ident, literal, text_array
-from solid_pg.errors import WRONG_TYPE, SolidError
+from solid_pg.errors import SolidError
 
 Weights = Mapping[str, float]
 
@@ -19,7 +16,8 @@ class FitOptions(TypedDict, total=False):
     """The arguments of solid_fit."""
 
     columns: Sequence[str] | None
-    metrics: Mapping[str, str] | None
+    metrics: Mapping[str, str | Sequence[Any] | Mapping[str, Any]] | None
+    missing: Mapping[str, Sequence[Any]] | None
     weights: Weights | None
     method: str | None
     cordis: str | None
@@ -45,68 +43,81 @@ class IndexOptions(TypedDict, total=False):
 
     sample_rows: int | None
     seed: int | None
+    alone: Sequence[str] | None
+
+
+class DuplicatesOptions(TypedDict, total=False):
+    """The arguments of solid_duplicates, other than the target and the filter."""
+
+    radius: float | None
+    same: Sequence[str] | None
+    weights: Weights | None
+    exact: bool | None
+
+
+class JoinOptions(DuplicatesOptions, total=False):
+    """The arguments of solid_join, other than the target and the filters."""
+
+    k: int | None
+    queries: str | None
+    one_to_one: bool | None
+
+
+COLUMN_LISTS = ("columns", "alone", "same")
+"""The options that are lists of columns."""
 
 
 CREATE_EXTENSION = "CREATE EXTENSION IF NOT EXISTS solid_pg CASCADE"
 DROP_EXTENSION = "DROP EXTENSION IF EXISTS solid_pg"
+EXTENSION_SCHEMA = """SELECT nspname::text FROM pg_extension e JOIN pg_namespace s ON s.oid = e.extnamespace
+                      WHERE extname = 'solid_pg'"""
+"""Where a table's overloads are. If it gives no row, they are in the table's own schema."""
 
 
 def qualified(schema: str | None, name: str) -> str:
     return ident(name) if schema is None else ident(schema, name)
 
 
+def given(options: Mapping[str, Any]) -> dict[str, Any]:
+    """The options that have a value, as plain lists, numbers and JSON."""
+    return {name: _option(name, value) for name, value in options.items() if value is not None}
+
+
+def _option(name: str, value: Any) -> Any:
+    if name in COLUMN_LISTS:
+        if isinstance(value, str):
+            raise SolidError(f"{name} must be a list of names, not a string", f"Write {name}=[{value!r}].")
+        return list(value)
+    return json.loads(to_json({name: dict(value) if isinstance(value, Mapping) else value}))[name]
+
+
 def call(procedure: str, relation: str, options: Mapping[str, Any], schema: str | None = None) -> str:
     """A CALL with no parameters, which a migration can also write to a script."""
-    arguments = [f"{ident(name)} => {_argument(name, value)}" for name, value in options.items() if value is not None]
+    arguments = [f"{ident(name)} => {_argument(name, value)}" for name, value in given(options).items()]
     return f"CALL {qualified(schema, procedure)}({', '.join([literal(relation), *arguments])})"
 
 
 def _argument(name: str, value: Any) -> str:
-    if name == "columns":
-        if isinstance(value, str):
-            raise SolidError("columns must be a list of names, not a string", f"Write columns=[{value!r}].")
+    if name in COLUMN_LISTS:
         return text_array(value)
-    return literal(to_json(value) if isinstance(value, Mapping) else str(value))
+    return literal(to_json(value) if isinstance(value, dict) else str(value))
 
 
-def to_json(values: Mapping[str, Any]) -> str:
-    """A query or its weights as JSON, in which None and NaN are null."""
-    return json.dumps({name: _plain(name, value) for name, value in values.items()})
+def with_exact_text(expression: str, source: str = "") -> str:
+    """A query for an expression that casts values to text, under settings with which that text loses nothing.
 
-
-def _plain(name: str, value: Any) -> Any:
-    if isinstance(value, Enum):
-        value = value.value
-    if hasattr(value, "tolist"):
-        # NumPy gives nanosecond times as integers, so they go as text.
-        is_time = getattr(getattr(value, "dtype", None), "kind", None) == "M"
-        value = (value.astype("datetime64[us]") if is_time else value).tolist()
-    elif hasattr(value, "to_text"):
-        return value.to_text()
-    if value is None or isinstance(value, str | int | dict):
-        return value
-    if isinstance(value, list | tuple):
-        return _plain_list(name, value)
-    if isinstance(value, float | Decimal):
-        if math.isinf(value):
-            raise SolidError(f'the value of "{name}" is infinite', "Use None or NaN for a missing value.")
-        return None if math.isnan(value) else float(value)
-    if isinstance(value, date | time | UUID):
-        return str(value) if value == value else None  # pandas' NaT is a datetime that differs from itself
-    if isinstance(value, timedelta):
-        return f"{value.days} days {value.seconds} seconds {value.microseconds} microseconds"
-    raise SolidError(
-        f'the value of "{name}" has the unsupported type {type(value).__name__}',
-        "Use a number, a string, a date, a list or a NumPy array.",
-        WRONG_TYPE,
+    It changes the settings for the expression alone. `source` is any FROM and WHERE.
+    """
+    saved = {name: f"former{place}" for place, name in enumerate(EXACT_TEXT)}
+    change = ", ".join(
+        f"current_setting({literal(name)}) AS {former}, set_config({literal(name)}, {literal(EXACT_TEXT[name])}, true)"
+        for name, former in saved.items()
     )
-
-
-def _plain_list(name: str, values: Sequence[Any]) -> Sequence[Any] | None:
-    if set(map(type, values)) == {float} and math.isfinite(sum(values)):
-        return values
-    elements = [_plain(name, value) for value in values]
-    return elements if any(element is not None for element in elements) else None
+    restore = " || ".join(f"set_config({literal(name)}, {former}, true)" for name, former in saved.items())
+    return (
+        f"SELECT CASE WHEN {restore} IS NOT NULL THEN result END"
+        f" FROM (SELECT {change}, {expression} AS result {source} OFFSET 0) AS changed"
+    )
 
 
 def need_key(columns: Sequence[str], table: str) -> None:

@@ -1,5 +1,5 @@
 import json
-from datetime import date
+from datetime import date, time, timedelta
 from decimal import Decimal
 
 import numpy as np
@@ -9,8 +9,9 @@ from pgvector import Vector
 from psycopg.rows import dict_row
 
 from solid_pg.client import Table
-from solid_pg.client.statements import to_json
+from solid_pg.client.values import to_json
 from solid_pg.errors import SolidError
+from tests.store import BY_READING, HOSTILE, pages
 
 PARTIAL = """'{"photo": [1, 0, 1], "price": 21}'::jsonb"""
 
@@ -34,6 +35,10 @@ def items(indexed):
         (date(2020, 1, 2), "2020-01-02"),
         (np.datetime64("2020-01-02T03:00", "ns"), "2020-01-02 03:00:00"),
         (np.datetime64("NaT", "ns"), None),
+        (np.timedelta64(90 * 10**9, "ns"), "P0DT90.000000S"),
+        (Decimal("0.12345678901234567891"), "0.12345678901234567891"),
+        ([], []),
+        ({"b", "a"}, ["a", "b"]),
     ],
 )
 def test_values_as_json(value, expected):
@@ -48,7 +53,9 @@ def test_values_that_json_cannot_hold(value, message):
 
 def test_scan(indexed, items):
     assert items.scan(np.int64(7), 5) == indexed.scan("q")
-    assert items.scan({"photo": np.array([1, 0, 1]), "price": 21, "items": np.nan}, 5) == indexed.scan(PARTIAL)
+    assert items.scan({"photo": np.array([1, 0, 1]), "price": 21}, 5) == indexed.scan(PARTIAL)
+    unknown = indexed.scan(f"""{PARTIAL} || '{{"items": null}}'""")
+    assert items.scan({"photo": [1, 0, 1], "price": 21, "items": np.nan}, 5) == unknown != indexed.scan(PARTIAL)
     assert items.scan(7, 5, where="kind = %s AND price > %s", params=["hat", 20], weights={"price": 3}) == (
         indexed.scan("q", "t.kind = 'hat' AND t.price > 20", """, '{"price": 3}'""")
     )
@@ -78,6 +85,54 @@ def test_filters(indexed, items, where, params, expected):
 def test_within(items):
     five = items.nearest(7, 5, exact=True)
     assert items.within(7, five[-1].distance + 1e-6, exact=True) == five
+
+
+@pytest.mark.parametrize("method", ["scan", "nearest"])
+def test_pages_break_ties_by_key_under_any_settings(gauges, method):
+    with psycopg.connect(gauges) as connection:
+        search = getattr(Table(connection, "lab.gauges"), method)
+        assert [key for key, _ in pages(lambda k, after: search(1, k, after=after))] == BY_READING
+        assert [key for key, _ in search(1, where="reading = %s", params=[1e15 + 0.25])] == [20, 40, 60]
+
+
+def test_after_takes_a_cursor_that_has_been_through_json(indexed):
+    parts = Table(indexed.connection, '"Far Away".parts')
+    first, second, *rest = parts.within(("shoe", 7), 0.5)
+    assert parts.within(("shoe", 7), 0.5, after=json.loads(json.dumps(second))) == rest
+    last = {"lot": first.key[0], "number": first.key[1], "distance": first.distance}
+    assert parts.nearest(("shoe", 7), 1, after=last) == [second]
+
+
+def test_queries_of_every_type(db, dsn):
+    db.execute("""
+        CREATE TYPE size AS ENUM ('S', 'M', 'L');
+        CREATE TABLE trips (id integer PRIMARY KEY, place point, lasts interval, starts time, fare money, tags text[],
+                            size size, bearing real, photo halfvec(2));
+        INSERT INTO trips
+        SELECT n, point(n, n / 2.0), (n - 20) * interval '5 hours', '00:00'::time + n * interval '30 min', n * 1.25,
+               CASE WHEN n > 1 THEN ARRAY['tag ' || n, 'all'] ELSE '{}' END, (enum_range(NULL::size))[n % 3 + 1],
+               CASE n WHEN 40 THEN 777 ELSE 9 * n END, ARRAY[n, n % 5]
+        FROM generate_series(1, 40) n""")
+    with psycopg.connect(dsn, options=HOSTILE) as connection:
+        trips = Table(connection, "trips")
+        trips.fit(metrics={"size": ("S", "M", "L"), "bearing": {"cyclic": 360}}, missing={"bearing": [np.int64(777)]})
+        values = {
+            "place": (7, 3.5),
+            "lasts": timedelta(hours=-65),
+            "starts": time(3, 30),
+            "fare": Decimal("8.75"),
+            "tags": ["all", "tag 7"],
+            "bearing": 423,
+        }
+        for name, value in values.items():
+            assert trips.scan({name: value}, 1) == [(7, pytest.approx(0, abs=1e-5))], name
+        sources = {term.attribute: term.source for term in trips.explain(40, 7)}
+        assert sources["place"] == "measured" != sources["bearing"]
+        trips.train(hidden=0)
+        filled = trips.impute(values)
+        assert (filled["lasts"], filled["place"]) == (values["lasts"], "(7,3.5)")
+        assert filled["size"] in ("S", "M", "L")
+        assert filled["photo"].shape == (2,)
 
 
 def test_composite_key_in_another_schema(indexed):
@@ -113,6 +168,10 @@ def test_embed_and_impute(indexed, items):
         (lambda items: items.impute({"prize": 1}), "prize"),
         (lambda items: items.nearest(7, where="id < %s", params=[1, 2]), "one %s for each"),
         (lambda items: items.fit(columns="photo"), "list of names"),
+        (lambda items: items.create_index(alone="photo"), "list of names"),
+        (lambda items: items.nearest({"kind": "hat"}), "names no attribute"),
+        (lambda items: items.nearest(7, after=7), "last result of the page before"),
+        (lambda items: items.scan(7, after=(7, np.nan)), "last result of the page before"),
     ],
 )
 def test_bad_input(items, use, message):

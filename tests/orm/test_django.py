@@ -3,10 +3,11 @@ from decimal import Decimal
 from pathlib import Path
 
 import django
+import psycopg
 import pytest
 from django.apps import AppConfig
 from django.conf import settings
-from django.db import connection, migrations, models
+from django.db import connection, migrations, models, transaction
 from django.db.migrations.state import ModelState, ProjectState
 from django.db.migrations.writer import MigrationWriter
 from django.db.models import Count, F, OuterRef, Q, Subquery
@@ -15,6 +16,7 @@ from pgvector.django import L2Distance, VectorField
 from solid_pg.errors import SolidError
 from solid_pg.orm.django import Distance, Embedding, Imputed, nearest, within
 from solid_pg.orm.django.operations import CreateExtension, CreateIndex, Fit, Train, Undo
+from tests.store import BY_READING, pages
 
 
 class ShopConfig(AppConfig):
@@ -67,6 +69,13 @@ class Part(models.Model):
         app_label, db_table = "shop", '"Far Away"."parts"'
 
 
+class Gauge(models.Model):
+    reading = models.FloatField(null=True)
+
+    class Meta:
+        app_label, db_table = "shop", '"lab"."gauges"'
+
+
 @pytest.fixture
 def use():
     """Points Django at the database of a psycopg connection."""
@@ -99,7 +108,8 @@ def test_distance_to_any_query(shop):
     values = """'{"photo": [1, 0, 1], "price": 21}'::jsonb"""
     assert list(ranked(7)) == list(ranked(Item.objects.get(pk=7))) == shop.scan("q")
     assert list(ranked({"photo": [1, 0, 1], "cost": 21})) == shop.scan(values)
-    assert list(ranked(Item(photo=[1, 0, 1], cost=21))) == shop.scan(values)
+    assert list(ranked(Item(photo=[1, 0, 1], cost=21, extra={"odd": object()}))) == shop.scan(values)
+    assert list(ranked(Item(cost=21))) == shop.scan("""'{"photo": null, "price": 21}'::jsonb""")
     assert list(ranked(7, weights={"cost": 3})) == shop.scan("q", weights=""", '{"price": 3}'""")
 
 
@@ -168,6 +178,18 @@ def test_within(shop):
     assert pairs(within(Item.objects, 7, five[-1][1].expected + 1e-6, exact=True)) == five
 
 
+def test_without_the_extension_off_the_search_path_under_any_settings(gauges, use):
+    with psycopg.connect(gauges) as other:
+        use(other, options=other.info.options)
+    found = pages(lambda k, after: nearest(Gauge.objects, 1, k, after=after))
+    assert [gauge.pk for gauge, _ in found] == BY_READING
+    assert [gauge.pk for gauge, _ in within(Gauge.objects, 1, 99, after=(21, 0))] == BY_READING[2:]
+    assert [gauge.pk for gauge, _ in nearest(Gauge.objects.filter(reading=1e15 + 0.25), 1)] == [20, 40, 60]
+    with transaction.atomic(), connection.cursor() as cursor:
+        assert ranked(20, Gauge.objects.filter(pk=20)).get() == (20, 0)
+        assert cursor.execute("SHOW extra_float_digits").fetchone() == ("0",)
+
+
 def test_composite_key_in_another_schema(shop):
     assert pairs(nearest(Part.objects.filter(number__lt=9), ("shoe", 7), 1)) == [(("shoe", 7), 0)]
     assert Part.objects.order_by(Distance(("shoe", 7))).first().pk == ("shoe", 7)
@@ -211,8 +233,8 @@ def test_migrations_fit_retype_and_reverse(bare_shop, use):
     state = ProjectState()
     for model in (Brand, Item):
         state.add_model(ModelState.from_model(model))
-    fit = Fit("item", columns=["photo", "cost"], weights={"cost": 2})
-    train, index = Train("item", "100%", dims=1, columns=["photo", "cost"]), CreateIndex("item")
+    fit = Fit("item", columns=["photo", "cost"], weights={"cost": 2}, missing={"cost": [Decimal(0)]})
+    train, index = Train("item", "100%", dims=1, columns=["photo", "cost"]), CreateIndex("item", alone=["photo"])
     first = migration(CreateExtension(), fit, train, index)
     retype = migrations.AlterField("item", "cost", models.FloatField(db_column="price", null=True))
     second = migration(Undo(index), Undo(train), Undo(fit), retype, fit)
@@ -221,6 +243,7 @@ def test_migrations_fit_retype_and_reverse(bare_shop, use):
     with connection.schema_editor() as editor:
         first.apply(state.clone(), editor)
     assert [bare_shop.count(view) for view in views] == [1, 1, 1]
+    assert bare_shop.connection.execute("SELECT alone FROM solid.indexes").fetchone() == (["photo"],)
     with connection.schema_editor() as editor:
         second.apply(state.clone(), editor)
     assert [bare_shop.count(view) for view in views] == [1, 0, 0]

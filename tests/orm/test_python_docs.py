@@ -37,14 +37,17 @@ def run_django(operations):
 """
 
 
-def test_examples(db, dsn, parameters):
-    page = (ROOT / "docs" / "python.md").read_text()
-    db.execute(re.search(r"```sql\n(.*?)```", page, re.DOTALL)[1])
-    script = [f"dsn, arguments = {dsn!r}, {parameters(db)!r}", PRELUDE]
-    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+PAGE = (ROOT / "docs" / "python.md").read_text()
+TABLE, ROWS = re.search(r"```sql\n(.*?;)(.*?)```", PAGE, re.DOTALL).groups()
+EXAMPLES = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
+
+
+def run(examples, dsn, arguments):
+    script = [f"dsn, arguments = {dsn!r}, {arguments!r}", PRELUDE]
+    for example in examples:
         script.append(example)
         if "def downgrade" in example:
-            script.append("run_alembic(downgrade, upgrade, lambda: solid.train('items'))")
+            script.append("run_alembic(downgrade, upgrade)")
         elif "def upgrade" in example:
             script.append("run_alembic(upgrade)")
         elif "operations = [" in example:
@@ -52,5 +55,21 @@ def test_examples(db, dsn, parameters):
     # In a process of its own, since Django can be configured only once.
     result = subprocess.run([sys.executable, "-"], input="\n".join(script), text=True, capture_output=True, cwd=ROOT)
     assert result.returncode == 0, result.stderr
+
+
+def test_queries(db, dsn, parameters):
+    db.execute(TABLE + ROWS)
+    run([example for example in EXAMPLES if not is_migration(example)], dsn, parameters(db))
+
+
+def is_migration(example):
+    return "def upgrade" in example or "operations = [" in example
+
+
+def test_migrations_on_an_empty_table(db, dsn, parameters):
+    db.execute(TABLE)
+    model = next(example for example in EXAMPLES if "class Product" in example).partition("\n\n\nhat =")[0]
+    run([model, *filter(is_migration, EXAMPLES)], dsn, parameters(db))
+    db.execute(ROWS)
     assert db.execute("SELECT pg_typeof(price)::text FROM items LIMIT 1").fetchone() == ("numeric",)
     assert db.execute("SELECT n.id FROM items q, solid_knn(q, 1) n WHERE q.id = 7").fetchall() == [(7,)]

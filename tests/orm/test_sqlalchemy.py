@@ -1,11 +1,13 @@
 import asyncio
 import enum
 import io
-from datetime import date
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
+import psycopg
 import pytest
 import sqlalchemy as sa
+from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from pgvector.sqlalchemy import VECTOR
@@ -16,6 +18,7 @@ from sqlalchemy.orm import DeclarativeBase, Session, aliased, joinedload, mapped
 from solid_pg.errors import SolidError
 from solid_pg.orm import alembic as migration
 from solid_pg.orm.sqlalchemy import distance, embed, impute, nearest, within
+from tests.store import BY_READING, pages
 
 pytestmark = pytest.mark.filterwarnings("error::sqlalchemy.exc.SAWarning")
 
@@ -66,6 +69,14 @@ class HatPart(Part):
     __mapper_args__ = {"polymorphic_identity": "hat"}  # noqa: RUF012
 
 
+class Gauge(Base):
+    __tablename__ = "gauges"
+    __table_args__ = ({"schema": "lab"},)
+    id = mapped_column(sa.Integer, primary_key=True)
+    reading = mapped_column(sa.Double)
+    taken = mapped_column(sa.DateTime(timezone=True), deferred=True)
+
+
 def engine_for(arguments):
     return sa.create_engine("postgresql+psycopg://", connect_args=arguments, poolclass=sa.NullPool)
 
@@ -93,7 +104,8 @@ def test_distance_from_any_target(indexed, session, target):
 def test_distance_to_any_query(indexed, session):
     assert session.execute(ranked(Item, session.get(Item, 7))).all() == indexed.scan("q")
     assert session.execute(ranked(Item, {"photo": [1, 0, 1], "net": 0.5})).all() == indexed.scan(PARTIAL)
-    assert session.execute(ranked(Item, Item(photo=[1, 0, 1], net=0.5, kind=Kind.hat))).all() == indexed.scan(PARTIAL)
+    unsaved = Item(photo=[1, 0, 1], net=0.5, kind=Kind.hat, added=sa.func.current_date(), extra={"odd": object()})
+    assert session.execute(ranked(Item, unsaved)).all() == indexed.scan(f"""{PARTIAL} || '{{"price": null}}'""")
     other = aliased(Item)
     self_join = ranked(Item, other, weights={"net": 3}).join_from(Item, other, other.id == 7)
     assert session.execute(self_join).all() == indexed.scan("q", weights=""", '{"Net %": 3}'""")
@@ -179,6 +191,41 @@ def test_within(indexed, session):
     assert pairs(session.execute(within(Item, 7, five[-1][1].expected + 1e-6, exact=True))) == five
 
 
+@pytest.fixture
+def lab(gauges):
+    """No extension, a table off the search path, and hostile settings."""
+    with Session(sa.create_engine("postgresql+psycopg://", creator=lambda: psycopg.connect(gauges))) as session:
+        yield session
+    session.bind.dispose()
+
+
+def test_pages_without_the_extension(lab):
+    found = pages(lambda k, after: lab.execute(nearest(Gauge, 1, k, after=after)))
+    assert [gauge.id for gauge, _ in found] == BY_READING
+    table = sa.Table("gauges", sa.MetaData(), sa.Column("id", sa.Integer, primary_key=True), schema="lab")
+    assert [row.id for row in pages(lambda k, after: lab.execute(nearest(table, 1, k, after=after)))] == BY_READING
+    assert [gauge.id for gauge in lab.scalars(within(Gauge, 1, 99, after=(21, 0)))] == BY_READING[2:]
+    other = aliased(Gauge)
+    assert lab.scalars(sa.select(other.id).order_by(distance(other, 1), other.id)).all() == BY_READING
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        (Gauge.reading == 1e15 + 0.25, [20, 40, 60]),
+        (Gauge.reading.in_([1e15 + 0.25]) & (Gauge.id > 20), [40, 60]),
+        (Gauge.taken == datetime(2020, 1, 2, 4, tzinfo=UTC), [60]),
+    ],
+)
+def test_filter_values_survive_any_settings(lab, where, expected):
+    assert [gauge.id for gauge in lab.scalars(nearest(Gauge, 1, where=where))] == expected
+    assert lab.scalar(sa.text("SHOW extra_float_digits")) == "0"
+
+
+def test_a_filter_on_the_row_alone_needs_no_self_join(session):
+    assert "AS matching" not in str(nearest(Item, 7, where=Item.reviews.any() & (Item.id > 3)).compile(session.bind))
+
+
 def test_subclass_with_a_composite_key_in_another_schema(session):
     assert [part.lot for part in session.scalars(nearest(HatPart, ("shoe", 7), 5))] == ["hat"] * 5
     assert session.scalar(sa.select(Part.number).order_by(distance(Part, ("shoe", 7)))) == 7
@@ -248,6 +295,19 @@ def test_alembic_up_and_down(bare_shop, parameters):
         migration.drop("items")
         migration.drop_extension()
     assert bare_shop.connection.execute("SELECT to_regclass('solid.models')").fetchone() == (None,)
+
+
+def removed_tables(connection):
+    context = MigrationContext.configure(connection, opts={"include_schemas": True})
+    changes = compare_metadata(context, sa.MetaData())
+    assert {kind for kind, _ in changes} == {"remove_table"}
+    return {table.name for _, table in changes}
+
+
+@pytest.mark.filterwarnings("ignore:Did not recognize type")
+def test_autogenerate_leaves_our_tables(session, lab):
+    assert removed_tables(session.connection()) == {"brands", "items", "reviews", "parts"}
+    assert removed_tables(lab.connection()) == {"gauges"}
 
 
 def test_alembic_offline(bare_shop):

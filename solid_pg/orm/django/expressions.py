@@ -1,12 +1,13 @@
 """Query expressions over a model's whole row."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
-from django.db.models import F, FloatField, Func
+from django.db.models import F, FloatField, Func, TextField
 from pgvector.django import VectorField
 
 from solid_pg.client import statements
+from solid_pg.client.values import to_json
 from solid_pg.errors import SolidError
 from solid_pg.orm.django.target import Target
 
@@ -56,7 +57,7 @@ class _RowFunction(Func):
 
 
 class Distance(_RowFunction):
-    """solid_dist from each row to the query. `function_schema` is where solid_dist is, if not on the search path.
+    """solid_dist from each row to the query. `function_schema` says where solid_dist is, which is otherwise found.
 
     A stored row is read when the queryset runs and passed as a constant, since a sub-select would stop inlining.
     """
@@ -72,21 +73,28 @@ class Distance(_RowFunction):
         super().__init__(of, FloatField())
         self.asked = query
         self.weights = weights
-        self.function = statements.qualified(function_schema, "solid_dist").replace("%", "%%")
+        self.function_schema = function_schema
 
     def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> tuple[str, tuple[Any, ...]]:
         target, row, _ = self.row(compiler, connection)
+        # A query compiles its ordering and grouping again: read the database once for them all.
+        calls = vars(compiler).setdefault("solid_calls", {})
+        if (self.token, target.table) not in calls:
+            calls[self.token, target.table] = self._call(target)
+        function, arguments, params = calls[self.token, target.table]
+        return f"{function}({row}, {arguments})", params
+
+    def _call(self, target: Target) -> tuple[str, str, tuple[str, ...]]:
+        """The function, its arguments after the row, and their values."""
         query = target.resolve(self.asked)
         if isinstance(query, Mapping):
-            kind, value = "jsonb", statements.to_json(query)
+            arguments, params = "%s::jsonb", [to_json(query)]
         else:
-            # A query compiles its ordering and grouping again: read the row once for them all.
-            read = vars(compiler).setdefault("solid_rows", {})
-            if (target.table, query) not in read:
-                read[target.table, query] = target.stored_text(query)
-            kind, value = target.table, read[target.table, query]
-        weights, params = target.weights(self.weights)
-        return f"{self.function}({row}, %s::{kind}{weights})", (value, *params)
+            arguments, params = f"%s::{target.table}", [target.stored_text(query)]
+        if self.weights is not None:
+            arguments += ", weights => %s::jsonb"
+            params.append(to_json(target.by_column(self.weights)))
+        return target.function("solid_dist", self.function_schema), arguments, tuple(params)
 
 
 class Embedding(_RowFunction):
@@ -101,12 +109,39 @@ class Embedding(_RowFunction):
 
 
 class Imputed(_RowFunction):
-    """A field's value, or a trained network's estimate where it is NULL."""
+    """A field's value, or a trained network's fill where it is NULL: if the field applies, or if `everywhere`."""
 
-    def __init__(self, field: str, name: str = "default", *, of: str | None = None) -> None:
+    def __init__(self, field: str, name: str = "default", *, of: str | None = None, everywhere: bool = False) -> None:
         super().__init__(of, None, field)
         self.network = name
+        self.everywhere = everywhere
 
     def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> tuple[str, tuple[Any, ...]]:
         _, row, column = self.row(compiler, connection)
-        return f"(solid_impute({row}, %s::text)).{column}", (self.network,)
+        return f"(solid_impute({row}, %s::text{', true' * self.everywhere})).{column}", (self.network,)
+
+
+class Estimate(_RowFunction):
+    """One column of solid_estimate for a field's gap. It is NULL where the field has a value."""
+
+    def __init__(
+        self,
+        field: str,
+        part: Literal["value", "low", "high", "probability"],
+        name: str = "default",
+        *,
+        of: str | None = None,
+        everywhere: bool = False,
+    ) -> None:
+        if part not in ("value", "low", "high", "probability"):
+            raise SolidError(f'an estimate has no part "{part}"', "Choose value, low, high or probability.")
+        super().__init__(of, TextField() if part == "value" else FloatField(), field)
+        self.part = part
+        self.network = name
+        self.everywhere = everywhere
+
+    def as_sql(self, compiler: Any, connection: Any, *args: Any, **kwargs: Any) -> tuple[str, tuple[Any, ...]]:
+        [source] = self.get_source_expressions()
+        estimates = f"solid_estimate({self.row(compiler, connection)[1]}, %s::text{', true' * self.everywhere})"
+        text = f"(SELECT solid_gap.{self.part} FROM {estimates} AS solid_gap WHERE solid_gap.attribute = %s::text)"
+        return text, (self.network, source.target.column)

@@ -65,8 +65,9 @@ class _Call(_Reversible):
             name: target.by_column(value) if isinstance(value, Mapping) else value
             for name, value in self.options.items()
         }
-        if isinstance(columns := options.get("columns"), list | tuple):
-            options["columns"] = list(target.by_column(dict.fromkeys(columns)))
+        for name in statements.COLUMN_LISTS:
+            if isinstance(fields := options.get(name), list | tuple):
+                options[name] = list(target.by_column(dict.fromkeys(fields)))
         return statements.call(self.procedure, target.table, options)
 
     def describe(self) -> str:

@@ -5,10 +5,12 @@ A target is a mapped class, an aliased class, a Table or an alias of one. A quer
 """
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 from pgvector.sqlalchemy import VECTOR
 from sqlalchemy import (
+    Boolean,
     ColumnElement,
     Double,
     Integer,
@@ -20,18 +22,23 @@ from sqlalchemy import (
     column,
     func,
     literal,
-    literal_column,
     select,
     true,
 )
 from sqlalchemy.dialects.postgresql import JSONB
 
 from solid_pg.client import statements
+from solid_pg.client.search import Search, distance_name
 from solid_pg.client.statements import Weights
-from solid_pg.orm.sqlalchemy.elements import Distance, Filter, Named, NullRow, Search, WholeRow
+from solid_pg.client.values import to_json
+from solid_pg.orm.sqlalchemy.elements import Distance, Found, Named, WholeRow
+from solid_pg.orm.sqlalchemy.filters import Condition, Filter
+from solid_pg.orm.sqlalchemy.overloads import Overload
 from solid_pg.orm.sqlalchemy.target import Target, is_target
 
-__all__ = ["distance", "embed", "impute", "nearest", "within"]
+__all__ = ["distance", "embed", "estimate", "impute", "nearest", "within"]
+
+_TYPES: dict[str, Any] = {"integer": Integer, "float8": Double, "boolean": Boolean}
 
 
 def distance(
@@ -39,19 +46,19 @@ def distance(
 ) -> ColumnElement[float]:
     """solid_dist from each row to the query, which may also be another alias of the table.
 
-    A stored row is joined to the statement, so a key that no row has gives no rows. `function_schema` is where
-    solid_dist is, if that is not on the search path.
+    A stored row is joined to the statement, so a key that no row has gives no rows. `function_schema` says where
+    solid_dist is, which is otherwise found.
     """
     rows = Target.of(target)
     other: ColumnElement[Any]
     if is_target(query):
         other = WholeRow(Target.of(query).anchor)
     elif isinstance(query := rows.resolve(query), Mapping):
-        other = _jsonb(query)
+        other = _bound(to_json(query), "jsonb")
     else:
         other = rows.stored(query).table_valued("solid_row", joins_implicitly=True).c.solid_row
-    function = literal_column(statements.qualified(function_schema, "solid_dist"), Text)
-    return Distance(function, WholeRow(rows.anchor), other, *_weights(rows, weights))
+    options = [] if weights is None else [Named("weights", _bound(to_json(rows.by_column(weights)), "jsonb"))]
+    return Distance(Overload("solid_dist", rows.anchor, function_schema), WholeRow(rows.anchor), other, *options)
 
 
 def nearest(
@@ -63,12 +70,14 @@ def nearest(
     weights: Weights | None = None,
     exact: bool = False,
     candidates: int | None = None,
+    after: Any = None,
 ) -> Select[Any]:
     """Select the k nearest rows and their `distance` through the index, nearest first.
 
     `where` applies inside the search, so k rows come back if k match. A later .where() only thins those k.
+    `after` is the last row of the page before, or a pair of its key and distance.
     """
-    return _search("solid_knn", target, query, literal(k, Integer), where, weights, exact, candidates)
+    return _search(Search.nearest(k, weights, exact, candidates, after), target, query, where)
 
 
 def within(
@@ -80,9 +89,10 @@ def within(
     weights: Weights | None = None,
     exact: bool = False,
     candidates: int | None = None,
+    after: Any = None,
 ) -> Select[Any]:
     """Select the rows within `radius` and their `distance` through the index, nearest first."""
-    return _search("solid_range", target, query, literal(radius, Double), where, weights, exact, candidates)
+    return _search(Search.within(radius, weights, exact, candidates, after), target, query, where)
 
 
 def embed(target: Any, name: str = "default") -> ColumnElement[Any]:
@@ -90,46 +100,43 @@ def embed(target: Any, name: str = "default") -> ColumnElement[Any]:
     return func.solid_embed(WholeRow(Target.of(target).anchor), cast(name, Text), type_=VECTOR)
 
 
-def impute(target: Any, name: str = "default") -> TableValuedAlias:
-    """Each row with its missing attributes filled in. Select its `.c` columns beside the target's."""
-    rows = Target.of(target)
-    columns = [column(each.name, each.type) for each in rows.table.c]
-    return func.solid_impute(WholeRow(rows.anchor), cast(name, Text)).table_valued(*columns, joins_implicitly=True)
+def impute(target: Any, name: str = "default", *, everywhere: bool = False) -> TableValuedAlias:
+    """Each row with its gaps filled: those that apply to it, or all. Select its `.c` columns beside the target's."""
+    columns = [column(each.name, each.type) for each in Target.of(target).table.c]
+    return func.solid_impute(*_network(target, name, everywhere)).table_valued(*columns, joins_implicitly=True)
 
 
-def _search(
-    function: str,
-    target: Any,
-    query: Any,
-    size: ColumnElement[Any],
-    where: ColumnElement[bool] | None,
-    weights: Weights | None,
-    exact: bool,
-    candidates: int | None,
-) -> Select[Any]:
+def estimate(target: Any, name: str = "default", *, everywhere: bool = False) -> TableValuedAlias:
+    """A row for each gap of each row, with the `.c` columns attribute, value, low, high and probability."""
+    columns = [column("attribute", Text), column("value", Text)]
+    numbers = [column(part, Double) for part in ("low", "high", "probability")]
+    estimates = func.solid_estimate(*_network(target, name, everywhere))
+    return estimates.table_valued(*columns, *numbers, joins_implicitly=True)
+
+
+def _network(target: Any, name: str, everywhere: bool) -> list[ColumnElement[Any]]:
+    return [WholeRow(Target.of(target).anchor), cast(name, Text), *([true()] if everywhere else [])]
+
+
+def _search(asked: Search, target: Any, query: Any, where: ColumnElement[bool] | None) -> Select[Any]:
     rows = Target.of(target)
     statements.need_key(rows.key_names, rows.table.name)
-    options = _weights(rows, weights)
+    query = rows.resolve(query)
+    weights = None if asked.weights is None else rows.by_column(asked.weights)
+    arguments = replace(asked, weights=weights, after=rows.last(asked.after)).arguments(query, rows.key_names)
+    parts: list[Any] = [] if isinstance(query, Mapping) else [rows.stored(query)]
+    parts += [Named(name, _bound(value, sql_type)) for name, value, sql_type in arguments]
     if where is not None or rows.is_subset:
-        matching = select(*rows.keys) if where is None else select(*rows.keys).where(where)
-        options.append(Filter(matching.scalar_subquery(), *rows.table.primary_key))
-    if exact:
-        options.append(Named("exact", true()))
-    if candidates is not None:
-        options.append(Named("candidates", literal(candidates, Integer)))
-    search: Any
-    if isinstance(query := rows.resolve(query), Mapping):
-        search = getattr(func, function)(NullRow(rows.table.c[0]), _jsonb(query), size, *options)
-    else:
-        search = Search(rows.stored(query), getattr(func, function)(Search.ROW, size, *options))
-    found = search.table_valued(*rows.key_names, column("distance", Double))
+        matching = select(*rows.keys)
+        if where is not None:
+            matching = matching.where(where if rows.is_subset else Condition(where))
+        parts.append(Filter(matching.scalar_subquery(), *rows.table.primary_key))
+    apart = column(distance_name(rows.key_names), Double)
+    found = Found(Overload(asked.function, rows.table.c[0]), *parts).table_valued(*rows.key_names, apart)
     same_key = and_(*(key == found.c[name] for key, name in zip(rows.keys, rows.key_names, strict=True)))
-    return select(target, found.c.distance).join_from(target, found, same_key).order_by(found.c.distance)
+    ranked = select(target, found.c[apart.name]).join_from(target, found, same_key)
+    return ranked.order_by(found.c[apart.name], *rows.keys)
 
 
-def _weights(rows: Target, weights: Weights | None) -> list[ColumnElement[Any]]:
-    return [] if weights is None else [Named("weights", _jsonb(rows.by_column(weights)))]
-
-
-def _jsonb(values: Mapping[str, Any]) -> ColumnElement[Any]:
-    return cast(literal(statements.to_json(values), Text), JSONB)
+def _bound(value: Any, sql_type: str) -> ColumnElement[Any]:
+    return cast(literal(value, Text), JSONB) if sql_type == "jsonb" else literal(value, _TYPES[sql_type])

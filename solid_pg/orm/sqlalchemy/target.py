@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
-from sqlalchemy import Alias, Column, Enum, Table, TypeDecorator, inspect, literal
+from sqlalchemy import Alias, ClauseElement, Column, Enum, Row, Table, TypeDecorator, inspect, literal
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.orm import InstanceState, Mapper
 from sqlalchemy.orm.util import AliasedClass
 
-from solid_pg.client import statements
+from solid_pg.client import statements, values
 from solid_pg.errors import WRONG_TYPE, SolidError
 from solid_pg.orm.sqlalchemy.elements import StoredRow
 
@@ -68,25 +68,52 @@ class Target:
 
     def resolve(self, query: Any) -> tuple[Any, ...] | dict[str, Any]:
         """The query as the key of a stored row, or as values by column name."""
-        state = None if isinstance(query, Mapping | int | str | tuple) else inspect(query, raiseerr=False)
-        if isinstance(state, InstanceState):
+        if state := _state(query):
             if not any(mapper.local_table is self.table for mapper in state.mapper.iterate_to_root()):
                 raise SolidError(f"the query is a {type(query).__name__}, not a row of {self.table.name}")
-            query = state.identity or {name: state.dict[name] for name in self.columns if name in state.dict}
+            if not state.identity:
+                # An attribute that is unset, or set to SQL, is unknown.
+                known = {name: value for name, value in state.dict.items() if not isinstance(value, ClauseElement)}
+                return values.of_instance(self._stored_values({name: known.get(name) for name in self.columns}))
+            query = state.identity
         if isinstance(query, Mapping):
-            return self.by_column({name: self._as_stored(name, value) for name, value in query.items()})
+            return self._stored_values(query)
         return statements.key_values(query, self.key_names, self.table.name)
 
-    def by_column(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        return {self.columns[name].name if name in self.columns else name: value for name, value in values.items()}
+    def last(self, after: Any) -> Any:
+        """A search's `after`, with the stored key in place of an instance or of a whole row."""
+        if isinstance(after, Row) and len(after) > 1 and not _state(after[0]):
+            named = {each.name: after._mapping.get(each.key) for each in self.table.primary_key}
+            # The distance follows the table's columns, and any that the application added follow it.
+            after = tuple(named.values()), after[min(len(self.table.c), len(after) - 1)]
+        if isinstance(after, Mapping):
+            return self._stored_values(after)
+        if not isinstance(after, Row | list | tuple) or len(after) < 2:
+            return after
+        key = state.identity if (state := _state(after[0])) else after[0]
+        parts = key if isinstance(key, list | tuple) else [key]
+        converted = (_as_stored(each.type, part) for each, part in zip(self.table.primary_key, parts, strict=False))
+        return (tuple(converted) if len(parts) == len(self.keys) else key), after[1]
+
+    def by_column(self, named: Mapping[str, Any]) -> dict[str, Any]:
+        return {self.columns[name].name if name in self.columns else name: value for name, value in named.items()}
 
     def stored(self, key: tuple[Any, ...]) -> StoredRow:
         columns = list(self.table.primary_key)
         return StoredRow(*columns, *(literal(value, each.type) for value, each in zip(key, columns, strict=True)))
 
-    def _as_stored(self, name: str, value: Any) -> Any:
-        """Apply the conversion of a column whose Python values are not the stored ones."""
-        kind = self.columns[name].type if name in self.columns else None
-        if isinstance(kind, Enum | TypeDecorator) and (convert := kind.bind_processor(_DIALECT)):
-            return convert(value)
-        return value
+    def _stored_values(self, named: Mapping[str, Any]) -> dict[str, Any]:
+        kinds = {name: self.columns[name].type for name in named if name in self.columns}
+        return self.by_column({name: _as_stored(kinds.get(name), value) for name, value in named.items()})
+
+
+def _state(value: Any) -> InstanceState[Any] | None:
+    """The state of a mapped instance, and None for anything else."""
+    state = None if isinstance(value, Mapping | int | str | tuple) else inspect(value, raiseerr=False)
+    return state if isinstance(state, InstanceState) else None
+
+
+def _as_stored(kind: Any, value: Any) -> Any:
+    """Apply the conversion of a column whose Python values are not the stored ones."""
+    converts = isinstance(getattr(kind, "item_type", kind), Enum | TypeDecorator)
+    return convert(value) if converts and (convert := kind.bind_processor(_DIALECT)) else value
