@@ -16,7 +16,7 @@ from solid_pg.engine.db.psycopg_database import PsycopgDatabase
 from solid_pg.errors import SolidError
 
 _USER_FAULTS = ("22", "42", errors.NOT_READY, errors.OVER_LIMIT, errors.UNSUPPORTED, "3F000")
-_LOADERS = {"vector": VectorBinaryLoader, "halfvec": HalfVectorBinaryLoader}
+_LOADERS: dict[str, Any] = {"vector": VectorBinaryLoader, "halfvec": HalfVectorBinaryLoader}
 _VECTOR_TYPES = """SELECT t.oid, typname::text FROM pg_extension e JOIN pg_type t ON t.typnamespace = e.extnamespace
                    WHERE extname = 'vector' AND typname IN ('vector', 'halfvec')"""
 

@@ -203,7 +203,7 @@ class Table(Procedures):
 
     def _values(self, query: Mapping[str, Any]) -> Mapping[str, Any]:
         """The query with each point that is a pair of numbers as its text."""
-        pairs = {name: query[name] for name in self._points if np.shape(query.get(name)) == (2,)}
+        pairs = {name: query[name] for name in self._points if np.shape(query.get(name, ())) == (2,)}
         return {**query, **{name: _point(*pair) for name, pair in pairs.items()}}
 
     def _row(self, query: Query, bound: _Bound) -> str:

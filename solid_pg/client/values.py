@@ -72,7 +72,7 @@ def _plain_number(name: str, value: float | Decimal) -> float | str | None:
         raise SolidError(f'the value of "{name}" is infinite', "Use None or NaN for a missing value.")
     if math.isnan(value):
         return None
-    if abs(value) <= _WHOLE and value == int(value):
+    if math.fabs(value) <= _WHOLE and value == int(value):
         return int(value)
     return str(value) if isinstance(value, Decimal) and Decimal(repr(float(value))) != value else float(value)
 

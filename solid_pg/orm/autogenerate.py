@@ -15,24 +15,22 @@ def setup(plugin: object = None) -> None:
 @cache
 def _register() -> None:
     """Globally, since a plugin's own comparators run only if env.py names the plugin."""
-    comparators.dispatch_for("schema", qualifier="postgresql", priority=DispatchPriority.FIRST)(_skip_our_schema)
-    comparators.dispatch_for("schema", qualifier="postgresql", priority=DispatchPriority.LAST)(_keep_our_tables)
+    comparators.dispatch_for("autogenerate", qualifier="postgresql", priority=DispatchPriority.FIRST)(_hide_our_tables)
 
 
-def _skip_our_schema(context: Any, operations: Any, schemas: set[str | None]) -> PriorityDispatchResult:
-    if "solid" in schemas and context.inspector.has_table("_parts", schema="solid"):
-        schemas.discard("solid")
-    return PriorityDispatchResult.CONTINUE
-
-
-def _keep_our_tables(context: Any, operations: Any, schemas: set[str | None]) -> PriorityDispatchResult:
-    """Those that a client has made beside the user's."""
+def _hide_our_tables(context: Any, operations: Any) -> PriorityDispatchResult:
+    """Add to this run's `include_name`: the extension's schema, and what a client has made beside the user's tables."""
+    # Here, because every use of Alembic imports this module.
     from solid_pg.engine.catalog.store import GENERATED
 
+    included = context.run_name_filters
+    has_extension = context.inspector.has_table("_parts", schema="solid")
     declared = {table.name for table in context.sorted_tables}
-    operations.ops[:] = [
-        each
-        for each in operations.ops
-        if (name := getattr(each, "table_name", "")) in declared or not re.match(GENERATED, name)
-    ]
+
+    def run_name_filters(name: str | None, kind: str, parents: dict[str, Any]) -> bool:
+        our_schema = kind == "schema" and name == "solid" and has_extension
+        our_table = kind == "table" and name not in declared and re.match(GENERATED, name or "")
+        return not (our_schema or our_table) and included(name, kind, parents)
+
+    context.run_name_filters = run_name_filters
     return PriorityDispatchResult.CONTINUE

@@ -157,6 +157,28 @@ def test_embed_and_impute(indexed, items):
     assert filled["photo"].min() > 0.5
 
 
+def test_estimate(indexed, items):
+    expected = indexed.connection.execute("SELECT e.* FROM items t, solid_estimate(t) e WHERE id = 9").fetchall()
+    assert [(name, *parts) for name, parts in items.estimate(9).items()] == expected
+    price = items.estimate({"photo": [1, 1, 1]}, everywhere=True)["price"]
+    assert 20 < price.low < float(price.value) < price.high
+    assert items.estimate(7) == {}
+
+
+def test_everywhere_and_draws(db):
+    db.execute("""CREATE TABLE homes AS SELECT n AS id, n % 2 = 0 AS has_garage, sin(n) AS area,
+                                               CASE WHEN n % 2 = 0 THEN 1950 + n / 10.0 END AS garage_year
+                  FROM generate_series(1, 400) n;
+                  ALTER TABLE homes ADD PRIMARY KEY (id)""")
+    homes = Table(db, "homes")
+    homes.train(hidden=0)
+    assert homes.impute(1)["garage_year"] is None
+    assert 1950 < homes.impute(1, everywhere=True)["garage_year"] < 1990
+    homes.impute_table("filled", draws=3, seed=1, everywhere=True)
+    drawn = "SELECT array_agg(draw ORDER BY draw), count(DISTINCT garage_year) FROM filled WHERE id = 1"
+    assert db.execute(drawn).fetchone() == ([1, 2, 3], 3)
+
+
 @pytest.mark.parametrize(
     ("use", "message"),
     [

@@ -14,7 +14,7 @@ from django.db.models import Count, F, OuterRef, Q, Subquery
 from pgvector.django import L2Distance, VectorField
 
 from solid_pg.errors import SolidError
-from solid_pg.orm.django import Distance, Embedding, Imputed, nearest, within
+from solid_pg.orm.django import Distance, Embedding, Estimate, Imputed, nearest, within
 from solid_pg.orm.django.operations import CreateExtension, CreateIndex, Fit, Train, Undo
 from tests.store import BY_READING, pages
 
@@ -97,7 +97,7 @@ def shop(indexed, use):
 
 
 def ranked(query, rows=Item.objects, **options):
-    return rows.annotate(apart=Distance(query, **options)).order_by("apart").values_list("id", "apart")[:5]
+    return rows.annotate(apart=Distance(query, **options)).order_by("apart", "id").values_list("id", "apart")[:5]
 
 
 def pairs(neighbours):
@@ -201,6 +201,10 @@ def test_embed_and_impute(shop):
     ).fetchone()
     item = Item.objects.annotate(place=Embedding(), guess=Imputed("cost")).get(pk=9)
     assert (item.cost, list(item.place), item.guess) == (None, pytest.approx(embedding), price)
+    parts = Imputed("cost", everywhere=True), Estimate("cost", "low"), Estimate("cost", "high")
+    complete, (guess, low, high) = Item.objects.filter(pk__in=[7, 9]).values_list(*parts)
+    assert complete[1:] == (None, None)
+    assert low < guess == price < high
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from sqlalchemy.orm import DeclarativeBase, Session, aliased, joinedload, mapped
 
 from solid_pg.errors import SolidError
 from solid_pg.orm import alembic as migration
-from solid_pg.orm.sqlalchemy import distance, embed, impute, nearest, within
+from solid_pg.orm.sqlalchemy import distance, embed, estimate, impute, nearest, within
 from tests.store import BY_READING, pages
 
 pytestmark = pytest.mark.filterwarnings("error::sqlalchemy.exc.SAWarning")
@@ -244,6 +244,12 @@ def test_embed_and_impute(indexed, session):
     ).fetchone()
     found = session.execute(sa.select(Item.price, embed(Item), impute(Item).c.price).where(Item.id == 9)).one()
     assert tuple(found) == (None, pytest.approx(embedding), price)
+    gap = estimate(Item, everywhere=True).c
+    key, name, low, high = session.execute(
+        sa.select(Item.id, gap.attribute, gap.low, gap.high).where(Item.id.in_([7, 9]))
+    ).one()
+    assert (key, name) == (9, "price")
+    assert low < price < high
 
 
 @pytest.mark.parametrize(("driver", "database"), [("psycopg", "dbname"), ("asyncpg", "database")])
@@ -304,7 +310,6 @@ def removed_tables(connection):
     return {table.name for _, table in changes}
 
 
-@pytest.mark.filterwarnings("ignore:Did not recognize type")
 def test_autogenerate_leaves_our_tables(session, lab):
     assert removed_tables(session.connection()) == {"brands", "items", "reviews", "parts"}
     assert removed_tables(lab.connection()) == {"gauges"}

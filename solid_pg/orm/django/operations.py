@@ -1,13 +1,14 @@
 """Migration operations. Each is reversible, and `Undo` runs one the other way."""
 
-from collections.abc import Mapping
-from typing import Any, Unpack
+from collections.abc import Mapping, Sequence
+from inspect import signature
+from typing import Any
 
 from django.db import router
 from django.db.migrations.operations.base import Operation
 
 from solid_pg.client import statements
-from solid_pg.client.statements import FitOptions, IndexOptions, TrainOptions
+from solid_pg.client.statements import Weights
 from solid_pg.orm.django.target import Target
 
 
@@ -47,12 +48,16 @@ class CreateExtension(_Reversible):
 
 
 class _Call(_Reversible):
+    """Subclasses name each option as a parameter: Django leaves out **options when it squashes a migration."""
+
     procedure: str
     undo: str
 
-    def __init__(self, model_name: str, options: Mapping[str, Any]) -> None:
+    def __init__(self, model_name: str) -> None:
         self.model_name = model_name
-        self.options = options
+        _, args, kwargs = self.deconstruct()
+        self.options = signature(self.__init__).bind(*args, **kwargs).arguments  # type: ignore[misc]
+        del self.options["model_name"]
 
     def statement(self, app_label: str, connection: Any, state: Any, forwards: bool) -> str | None:
         model = state.apps.get_model(app_label, self.model_name)
@@ -79,8 +84,21 @@ class Fit(_Call):
 
     procedure, undo = "solid_fit", "solid_drop"
 
-    def __init__(self, model_name: str, **options: Unpack[FitOptions]) -> None:
-        super().__init__(model_name, options)
+    def __init__(
+        self,
+        model_name: str,
+        columns: Sequence[str] | None = None,
+        metrics: Mapping[str, Any] | None = None,
+        missing: Mapping[str, Sequence[Any]] | None = None,
+        weights: Weights | None = None,
+        method: str | None = None,
+        cordis: str | None = None,
+        correlation: str | None = None,
+        threshold: float | None = None,
+        sample_rows: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(model_name)
 
 
 class Train(_Call):
@@ -88,8 +106,18 @@ class Train(_Call):
 
     procedure, undo = "solid_train_aann", "solid_drop_aann"
 
-    def __init__(self, model_name: str, name: str | None = None, **options: Unpack[TrainOptions]) -> None:
-        super().__init__(model_name, {"name": name, **options})
+    def __init__(
+        self,
+        model_name: str,
+        name: str | None = None,
+        dims: int | None = None,
+        hidden: int | None = None,
+        columns: Sequence[str] | None = None,
+        method: str | None = None,
+        sample_rows: int | None = None,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(model_name)
 
 
 class CreateIndex(_Call):
@@ -97,8 +125,14 @@ class CreateIndex(_Call):
 
     procedure, undo = "solid_create_index", "solid_drop_index"
 
-    def __init__(self, model_name: str, **options: Unpack[IndexOptions]) -> None:
-        super().__init__(model_name, options)
+    def __init__(
+        self,
+        model_name: str,
+        sample_rows: int | None = None,
+        seed: int | None = None,
+        alone: Sequence[str] | None = None,
+    ) -> None:
+        super().__init__(model_name)
 
 
 class Undo(_Reversible):

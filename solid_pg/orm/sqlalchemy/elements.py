@@ -77,7 +77,7 @@ def _stored_row(element: StoredRow, compiler: SQLCompiler, **kw: Any) -> str:
 def _distance(element: Distance, compiler: SQLCompiler, **kw: Any) -> str:
     """SQLAlchemy joins no table for ORDER BY or ON alone. There a sub-query reads the stored row, once."""
     function, row, query, *weights = _parts(element)
-    name, whole_row = compiler.process(function, **kw), compiler.process(row, **kw)
+    whole_row, name = compiler.process(row, **kw), compiler.process(function, **kw)
     alias = getattr(query, "table", None)
     stored = getattr(alias, "element", None)
     if not isinstance(stored, StoredRow) or (compiler.stack and alias in compiler.stack[-1]["asfrom_froms"]):
