@@ -178,6 +178,4 @@ def versions() -> str:
         except ImportError:
             return None
 
-    return dumps(
-        {"python": platform.python_version(), "package": __version__} | {n: version(n) for n in _LIBRARIES}
-    )
+    return dumps({"python": platform.python_version(), "package": __version__} | {n: version(n) for n in _LIBRARIES})

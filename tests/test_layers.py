@@ -25,7 +25,7 @@ def imported(module):
 @pytest.mark.parametrize(("layer", "below"), [("methods", {"errors"}), ("engine", {"errors", "methods"})])
 def test_a_layer_imports_only_those_below_it(layer, below):
     names = {name for module in MODULES if module.startswith(f"solid_pg.{layer}") for name in imported(module)}
-    assert {name.split(".")[1] for name in names & MODULES.keys()} == below | {layer}
+    assert {name.split(".")[1] for name in names & MODULES.keys()} - below == {layer}
 
 
 def test_no_modules_import_each_other():

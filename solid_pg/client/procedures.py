@@ -65,7 +65,7 @@ class Procedures:
                 self.create_index(seed=options.get("seed"), alone=alone)
         if not self.has_extension:
             with self._session.engine() as database:
-                standalone._tidy(database, self._relation)
+                standalone.tidy(database, self._relation)
 
     def train(self, name: str | None = None, **options: Unpack[TrainOptions]) -> None:
         self._call("solid_train_aann", {"name": name, **options})

@@ -113,7 +113,13 @@ def restorer(
     graphs = 1 + len(settings.alone)
     if (len(settings.stand_ins), len(settings.candidates), len(settings.reaches)) != (len(attributes), graphs, graphs):
         raise ValueError("the index's settings do not match its attributes")
-    for number in (*settings.stand_ins, *settings.candidates, *settings.reaches, settings.table_rows):
+    for number in (
+        *settings.stand_ins,
+        *settings.candidates,
+        *settings.reaches,
+        settings.unstored,
+        settings.table_rows,
+    ):
         limits.bounded(number or 0, 0, 1e38)
     return partial(_build, db, relation, attributes, settings, coder)
 

@@ -5,73 +5,92 @@ from dataclasses import replace
 import numpy as np
 
 from solid_pg.engine.db.database import Backend
-from solid_pg.engine.db.quoting import jsonb, literal
+from solid_pg.engine.db.quoting import ident, jsonb, literal
 from solid_pg.engine.index.design import Design, Graph
 from solid_pg.engine.index.search_sql import CHECKED
 from solid_pg.engine.index.settings import IndexSettings
 from solid_pg.engine.index.side_table import SideTable
 
-# Of a single round. Its sampling error, and queries unlike the stored rows, must fit between this and 0.95.
-_TARGET = 0.97
-_CANDIDATES = (22, 30, 42, 60, 85, 120, 170, 240, 340, 480, 680, 960)
+# Of a single round. Its sampling error must fit between this and 0.95.
+_TARGET = 0.975
+_CANDIDATES = (20, 28, 40, 56, 80, 112, 160, 224, 320, 448, 640, 900)
 # Each query costs an exact search, so a large table gets fewer.
-_FEWEST_QUERIES, _MOST_QUERIES, _SCANNED_ROWS = 40, 200, 10_000_000
+_FEWEST_QUERIES, _MOST_QUERIES, _SCANNED_ROWS = 40, 150, 8_000_000
 # Fewer rows than this say nothing of how a larger table will behave.
 _FEWEST_ROWS = 300
 
 
 class Trial:
-    """Searches of one graph, with stored rows as the queries. Each finds itself, which does not count."""
+    """Searches of one graph. A query is a stored row, which finds itself, so the first answer does not count.
 
-    def __init__(self, db: Backend, design: Design, graph: Graph, rows: int) -> None:
+    An `altered` query has one attribute unknown, or taken from another row.
+    """
+
+    def __init__(self, db: Backend, design: Design, graph: Graph, rows: int, *, altered: bool = False) -> None:
         self._db = db
         self._design = design
+        self._rows = rows
         self._weights, having = "NULL", "true"
         if graph.alone:
             self._weights = jsonb({a.name: int(a is graph.alone.attribute) for a in design.attributes})
             having = f"(s.{graph.alone.column}::real[])[{graph.alone.width}] = 0"
         count = min(max(_SCANNED_ROWS // max(rows, 1), _FEWEST_QUERIES), _MOST_QUERIES, max(rows // 5, CHECKED))
-        order = f"hashint8extended(s.digest, {design.settings.seed})"
+        order = f"hashtextextended(concat({design.key_list('s')}), {design.settings.seed})"
         picked = db.rows(f"SELECT s.ctid::text FROM {design.side} s WHERE {having} ORDER BY {order} LIMIT {count}")
-        self._places = literal("{" + ",".join(f'"{row["ctid"]}"' for row in picked) + "}")
+        self._places = [row["ctid"] for row in picked]
+        self._altered = altered
         self.exact = self._search(exact=True)
 
-    def _search(self, *, exact: bool = False, candidates: int | None = None) -> dict[str, list[float]]:
+    def _search(self, *, exact: bool = False, candidates: int | None = None) -> list[list[float]]:
         design = self._design
         self._db.tick("measuring the index's recall")
-        arguments = f"{CHECKED + 1}, NULL, NULL, NULL, {self._weights}, {literal(exact)}, {literal(candidates)}, NULL"
-        search = f"{design.name('search')}({design.as_query('t')}, NULL, {arguments}, {literal(self._db.caller_path)})"
+        count, names = len(design.attributes), [ident(attribute.name) for attribute in design.attributes]
+        # Successive queries alter successive attributes, each in both ways.
+        fields = [
+            f"CASE WHEN (place / 2) % {count} <> {i} THEN t.{name} WHEN place % 2 = 0 THEN o.{name} END"
+            for i, name in enumerate(names)
+        ]
+        query = f"ROW({', '.join(fields)})::{design.name('query')}" if self._altered else design.as_query("t")
+        options = f"{CHECKED + 1}, NULL, NULL, NULL, {self._weights}, {literal(exact)}, {literal(candidates)}, NULL"
+
+        def row(alias: str, place: str) -> str:
+            joined = f"{design.side} s JOIN {design.relation.sql} t ON {SideTable(design).joined('s', 't')}"
+            return f"LATERAL (SELECT {', '.join(f't.{name}' for name in names)} FROM {joined} WHERE s.ctid = {place} LIMIT 1) {alias}"
+
         rows = self._db.rows(
-            f"""SELECT s.ctid::text, ARRAY(SELECT distance FROM {search}) AS distances
-                FROM {design.side} s JOIN {design.relation.sql} t ON {SideTable(design).joined("s", "t")}
-                WHERE s.ctid = ANY ({self._places}::tid[])"""
+            f"""SELECT place, ARRAY(SELECT distance FROM {design.name("search")}(
+                                  {query}, NULL, {options}, {literal(self._db.caller_path)})) AS distances
+                FROM unnest($1::text[]::tid[], $2::text[]::tid[]) WITH ORDINALITY u(own, other, place),
+                     {row("t", "u.own")}, {row("o", "u.other")}""",
+            list(self._places),
+            [*self._places[1:], *self._places[:1]],
         )
-        return {row["ctid"]: row["distances"][1:] for row in rows}
+        found = {row["place"]: row["distances"][1:] for row in rows}
+        # Others may delete a row between two searches.
+        return [found.get(place + 1, []) for place in range(len(self._places))]
 
     def recall(self, candidates: int | None = None) -> float | None:
         """The share of the answers that are as near as the last of an exact search."""
-        found = self._search(candidates=candidates)
-        hits = [d <= wanted[-1] for query, wanted in self.exact.items() for d in found.get(query, ()) if wanted]
+        pairs = zip(self._search(candidates=candidates), self.exact, strict=True)
+        hits = [distance <= exact[-1] for found, exact in pairs if exact for distance in found]
         return float(np.mean(hits)) if hits else None
 
-    def candidates(self, rows: int) -> int | None:
+    def candidates(self, least: int = 0) -> int | None:
         """The fewest that reach the target, or None if the graph is no shortcut."""
-        for count in _CANDIDATES:
-            if count > rows / 4:
-                break
-            if (self.recall(count) or 0) >= _TARGET:
-                return count
-        return None
+        counts = (count for count in _CANDIDATES if least <= count <= self._rows / 4)
+        return next((count for count in counts if (self.recall(count) or 0) >= _TARGET), None)
 
     @property
     def reach(self) -> float | None:
-        return max((distances[-1] for distances in self.exact.values() if distances), default=None)
+        return max((distances[-1] for distances in self.exact if distances), default=None)
 
 
 def calibrated(db: Backend, design: Design, rows: int) -> tuple[IndexSettings, Trial]:
     """The settings with each graph's candidates and reach, and the main graph's trial."""
-    trials = [Trial(db, design, graph, rows) for graph in design.graphs]
+    main = Trial(db, design, design.graphs[0], rows)
     if rows < _FEWEST_ROWS:
-        return design.settings, trials[0]
-    candidates, reaches = [trial.candidates(rows) for trial in trials], [trial.reach for trial in trials]
-    return replace(design.settings, table_rows=rows, candidates=candidates, reaches=reaches), trials[0]
+        return design.settings, main
+    trials = [main, *(Trial(db, design, graph, rows) for graph in design.graphs[1:])]
+    candidates, reaches = [trial.candidates() for trial in trials], [trial.reach for trial in trials]
+    unstored = candidates[0] and Trial(db, design, design.graphs[0], rows, altered=True).candidates(candidates[0])
+    return replace(design.settings, table_rows=rows, candidates=candidates, unstored=unstored, reaches=reaches), main

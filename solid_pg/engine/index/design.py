@@ -154,7 +154,7 @@ class Design:
 
     @cached_property
     def parts(self) -> dict[str, int]:
-        """The side table's columns that make up a sketch, in the order of `Sketches.joined`, and their widths."""
+        """The side table's columns that make up a sketch, and their widths."""
         widths = {"numbers": 2 * len(self.numbers), **{vector.column: vector.width for vector in self.vectors}}
         widths["labels"] = int(self.coder.encoder.basis.slots.sum())
         return {column: width for column, width in widths.items() if width}
@@ -174,7 +174,7 @@ class Design:
 
         vectors = {vector.position: vector for vector in self.vectors}
         return [
-            graph("code", sum(self.parts.values()), self.coder.code.metric),
+            graph("code", len(self.coder.code.stretch), self.coder.code.metric),
             *(graph(f"code{i}", vectors[p].width, "l2", vectors[p]) for i, p in enumerate(self.settings.alone, 1)),
         ]
 

@@ -88,6 +88,7 @@ def learn(
         c=c,
         width=len(coder.code.stretch) + 1,
         candidates=[_UNMEASURED_CANDIDATES] * (1 + len(alone)),
+        unstored=_UNMEASURED_CANDIDATES,
         reaches=[None] * (1 + len(alone)),
     )
     return settings, coder

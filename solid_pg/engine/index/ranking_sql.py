@@ -79,7 +79,7 @@ class RankingSql:
         design, x, v, terms = self._design, self._x, self._v, []
         if design.numbers:
             plain, weighted = (
-                " + ".join(v.apply("<+>", row, x[query]) for query in ("query_numbers", "swapped_numbers"))
+                " + ".join(v.apply("<+>", row, x[query]) for query in ("own_numbers", "swapped_numbers"))
                 for row in ("s.numbers", v.apply("*", "s.numbers", x["number_weights"]))
             )
             terms.append(
@@ -92,7 +92,7 @@ class RankingSql:
             differing = v.call("inner_product", "s.labels", x["label_costs"])
             # A little more is taken off than single precision can have added, so that a match is at exactly 0.
             matched = f"""(SELECT pg_catalog.sum({x["mismatches"]}[(h & {POSITION_BITS}::bigint)::integer + 1])
-                           FROM pg_catalog.unnest({x["query_rare"]}) h WHERE h = ANY (s.rare)) * {literal(1 + 3e-7)}"""
+                           FROM pg_catalog.unnest({x["own_rare"]}) h WHERE h = ANY (s.rare)) * {literal(1 + 3e-7)}"""
             terms.append(
                 f"CASE WHEN {self._shares_rare} THEN greatest({differing} - {matched}, 0) ELSE {differing} END"
             )
@@ -100,7 +100,7 @@ class RankingSql:
 
     @property
     def _shares_rare(self) -> str:
-        return f"s.rare OPERATOR(pg_catalog.&&) {self._x['query_rare']}"
+        return f"s.rare OPERATOR(pg_catalog.&&) {self._x['own_rare']}"
 
     @property
     def _identical(self) -> str:
@@ -206,7 +206,7 @@ class RankingSql:
         if design.labels:
             pool += f"""
             UNION ALL SELECT {columns}, NULL FROM {side} s
-            WHERE {x["query_rare"]} IS NOT NULL AND {self._shares_rare} AND ({self._identical}) IS NOT TRUE AND {passes}"""
+            WHERE {x["own_rare"]} IS NOT NULL AND {self._shares_rare} AND ({self._identical}) IS NOT TRUE AND {passes}"""
         trusted = [self._early("place", "(SELECT pg_catalog.count(*) FROM candidates)")]
         trusted.append(
             f"(SELECT pg_catalog.count(*) FROM candidates) >= {x['fewest']}::bigint AND s.farthest <= {x['reach']}"

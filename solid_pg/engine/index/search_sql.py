@@ -11,9 +11,10 @@ from solid_pg.engine.db.database import SAFE_PATH, value
 from solid_pg.engine.db.functions import TAG_LENGTH, drop_public
 from solid_pg.engine.db.quoting import array, ident, literal, text_array
 from solid_pg.engine.db.relation import unused
+from solid_pg.engine.index.code_sql import probe
 from solid_pg.engine.index.design import Design
 from solid_pg.engine.index.ranking_sql import FILTERED, RankingSql
-from solid_pg.engine.index.vectors import Vectors, code
+from solid_pg.engine.index.vectors import Vectors
 from solid_pg.methods.index.sketch import learnt, signs
 
 SET_ASIDE = "_format1"
@@ -38,6 +39,8 @@ _SKETCHES_PER_CANDIDATE = 50
 _WIDEST_BEAM, _LONGEST_WALK = 1_000, 20_000
 # The share of the weight that a query can move between attributes before the graph is no guide.
 _MOST_SHIFT = 0.35
+# Less if an attribute does not count at all, since a row that is far in it alone is then an exact match.
+_MOST_DROPPED = 0.1
 
 
 def _indented(steps: list[str], depth: int) -> str:
@@ -80,10 +83,10 @@ class SearchSql:
         shared |= {f"query_{part.column}": vector for part in design.vectors}
         shared |= {f"bound_{part.column}": vector for part in design.vectors if part.measured}
         if design.numbers:
-            shared |= dict.fromkeys(("query_numbers", "swapped_numbers", "number_weights"), vector)
+            shared |= dict.fromkeys(("own_numbers", "swapped_numbers", "number_weights"), vector)
             shared["number_factor"] = f"{_FLOAT} := {literal(design.weights[design.numbers[0]] / 4)}"
         if design.labels:
-            shared |= {"label_costs": vector, "mismatches": f"{_FLOAT}[]", "query_rare": "bigint[]"}
+            shared |= {"label_costs": vector, "mismatches": f"{_FLOAT}[]", "own_rare": "bigint[]"}
         if design.measured:
             shared |= {"to_measure": "integer", "slack": _FLOAT, "sketched_weight": _FLOAT}
         return shared
@@ -145,25 +148,14 @@ class SearchSql:
     def _prepare(self) -> list[str]:
         """Steps from the query's sketch, in the `own_` variables, to what the statements compare rows with."""
         design, v, steps = self._design, self._v, []
-        probes = {column: f"own_{column}" for column in design.parts}
         if count := len(design.numbers):
-            halves = (v.slice("query_numbers", start, count) for start in (count, 0))
+            halves = (v.slice("own_numbers", start, count) for start in (count, 0))
             steps.append(f"swapped_numbers := {v.apply('||', *halves)};")
-            probes["numbers"] = v.apply(
-                "*", v.apply("+", "query_numbers", "swapped_numbers"), v.constant([0.5] * 2 * count)
-            )
         for part in design.vectors:
             steps.append(f"query_{part.column} := {v.apply('*', f'own_{part.column}', v.constant(signs(part.width)))};")
-            probes[part.column] = f"query_{part.column}"
-        main, *others = design.graphs
-        steps.append(f"probe_code := {code(design, main, probes, v.constant([0]))};")
-        for graph in others:
-            # By the lower bound, under which an equal vector comes first whatever the axes omit of it.
-            assert graph.alone
-            bound = v.apply("*", f"own_{graph.alone.column}", v.constant(signs(graph.alone.width, bound=True)))
-            steps.append(
-                f"probe_{graph.column} := {code(design, graph, {graph.alone.column: bound}, v.constant([0]))};"
-            )
+        steps += [
+            f"probe_{graph.column} := {probe(design, graph, 'own_', 'swapped_numbers')};" for graph in design.graphs
+        ]
         if count:
             weights = v.of(array(f"w[{position + 1}]" for position in design.numbers * 2))
             even = len({design.weights[position] for position in design.numbers}) == 1
@@ -171,7 +163,7 @@ class SearchSql:
                 f"IF {'shift > 0' if even else 'true'} THEN",
                 f"    number_weights := {weights};",
                 "    number_factor := 0.25;",
-                *(f"    {x} := {v.apply('*', x, 'number_weights')};" for x in ("query_numbers", "swapped_numbers")),
+                *(f"    {x} := {v.apply('*', x, 'number_weights')};" for x in ("own_numbers", "swapped_numbers")),
                 "END IF;",
             ]
         if design.labels:
@@ -221,10 +213,11 @@ class SearchSql:
         candidates = array(f"{literal(count)}::integer" for count in settings.candidates)
         reaches = array(f"{literal(reach)}::real" for reach in settings.reaches)
         return [
-            f"usual := ({candidates})[graph + 1] * greatest(stored / {max(settings.table_rows, 1)}, 1) ^ 0.25;",
+            f"usual := CASE WHEN is_stored OR graph > 0 THEN ({candidates})[graph + 1] ELSE {literal(settings.unstored)} END",
+            f"    * greatest(stored / {max(settings.table_rows, 1)}, 1) ^ 0.25;",
             f"reach := COALESCE(({reaches})[graph + 1], 'Infinity');",
             "IF graph = 0 AND shift > 0 THEN",
-            f"    usual := CASE WHEN shift < {_MOST_SHIFT} THEN usual * (1 + 10 * shift) END;",
+            f"    usual := CASE WHEN shift < CASE WHEN 0 = ANY (w) THEN {_MOST_DROPPED} ELSE {_MOST_SHIFT} END THEN usual * (1 + 10 * shift) END;",
             "END IF;",
             f"fewest := 0.75 * greatest(usual, {2 * CHECKED}) * checked / {CHECKED + 1};",
             "n := CASE WHEN exact THEN NULL WHEN candidates IS NOT NULL THEN greatest(candidates, checked)",
@@ -234,14 +227,17 @@ class SearchSql:
     def _body(self) -> str:
         design = self._design
         shared = self._shared_variables()
-        own = {column: f"own_{column}" for column in design.sketch_columns} | {
-            "numbers": "query_numbers",
-            "rare": "query_rare",
-        }
+        own = {column: f"own_{column}" for column in design.sketch_columns}
         into = ", ".join(own[column] for column in design.sketch_columns)
         sketch = ", ".join(f"s.{column}" for column in design.sketch_columns)
         declared = shared | {own[column]: kind for column, kind in design.sketch_columns.items()}
-        declared |= {"shift": f"{_FLOAT} := 0", "graph": "integer := 0", "filtered": "text", "setting": "text"}
+        declared |= {
+            "shift": f"{_FLOAT} := 0",
+            "graph": "integer := 0",
+            "is_stored": "boolean",
+            "filtered": "text",
+            "setting": "text",
+        }
         declared |= dict.fromkeys(("stored", "matching", "usual"), _FLOAT) | {
             "former_settings": "text[]",
             "answers": "bigint",
@@ -286,6 +282,7 @@ BEGIN
     -- A row without any attribute is identical to none.
     identity := NULLIF({digest}(q), {blank});
     SELECT {sketch} INTO {into} FROM {design.side} s WHERE s.digest = identity ORDER BY {design.key_list("s")} LIMIT 1;
+    is_stored := FOUND;
     IF NOT FOUND THEN
         SELECT * INTO {into} FROM {design.name("encode")}(q);
         IF NOT FOUND THEN

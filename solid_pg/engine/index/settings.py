@@ -22,6 +22,8 @@ class IndexSettings(Settings):
     width: int
     candidates: list[int | None]
     """For the main graph and then each of `alone`, how many rows a search for 10 starts with; None to scan."""
+    unstored: int | None
+    """The same for a query that is no stored row, in the main graph."""
     reaches: list[float | None]
     """For each graph, the greatest distance of an answer when `candidates` was measured."""
     recall: float | None = None

@@ -9,17 +9,15 @@ from solid_pg.engine.db.functions import GUARD
 from solid_pg.engine.db.numerals import number_lists
 from solid_pg.engine.db.quoting import ident
 from solid_pg.engine.db.tables import create_private_table
+from solid_pg.engine.index.code_sql import code
 from solid_pg.engine.index.design import Design, Graph
 from solid_pg.engine.index.encoder_sql import placed_hash, slot_hashes
-from solid_pg.engine.index.vectors import Vectors, code
 
+THIS_XACT = "pg_current_xact_id()::text::bigint"
 _PARALLEL_ROWS = 5_000
 # Above what pgvector holds for a node, beside its vector, while it builds.
 _NODE_BYTES = 1_200
 _NO_SHARED_MEMORY = ("53100", "53200")
-# pgvector merges only 10 equal codes into a node, and more split the graph into islands. So a code's last coordinate
-# is one of 65,536 steps, chosen by the row's key. A step must not be lost in the type's precision.
-_JITTER = {"vector": "1e-10", "halfvec": "4e-9"}
 # Up to this size a row is sure to fit in a page beside its key, so its vectors can be stored ready for use.
 _PLAIN_BYTES = 4_000
 
@@ -60,21 +58,17 @@ class SideTable:
             columns.append(f"{key} {column.sql_type}{collation} NOT NULL")
         columns += [f"{name} {kind}{storage * (name != 'rare')}" for name, kind in design.sketch_columns.items()]
         columns += [f"{g.column} {design.pgvector}.{g.type}({g.width}){storage}" for g in design.graphs]
-        columns += ["xact xid8", "owed bigint", "sign smallint"]
+        columns += ["xact bigint", "owed bigint", "sign smallint"]
         create_private_table(db, self.name, ", ".join(columns), "The sketches of a solid_pg index.")
         db.rows(f"ALTER TABLE {self.name} REPLICA IDENTITY FULL")
 
     def insert(self, source: str) -> str:
         """A statement that stores the rows `s` of `source`, which have a key, a digest and a sketch."""
-        design, v = self._design, Vectors(self._design.pgvector)
+        design = self._design
         given = ["digest", *design.keys, *design.sketch_columns]
-        parts = {column: f"s.{column}" for column in design.parts}
-        step = f"(hashtext(concat({design.key_list('s')})) & 65535)"
-        codes = [
-            code(design, g, parts, v.of(f"ARRAY[{step} * {_JITTER[g.type]}::double precision]")) for g in design.graphs
-        ]
+        codes = [code(design, graph, "s") for graph in design.graphs]
         return f"""INSERT INTO {self.name} ({", ".join(given + [graph.column for graph in design.graphs])}, xact)
-            SELECT {", ".join([f"s.{column}" for column in given] + codes)}, pg_current_xact_id()
+            SELECT {", ".join([f"s.{column}" for column in given] + codes)}, {THIS_XACT}
             FROM {source} s"""
 
     def finish(self, db: Backend) -> None:

@@ -9,7 +9,7 @@ its opposite has `owed` and `sign` in place of a digest and a sketch, and counts
 from solid_pg.engine.db.database import SAFE_PATH, Backend
 from solid_pg.engine.db.quoting import ident, literal
 from solid_pg.engine.index.design import Design
-from solid_pg.engine.index.side_table import SideTable
+from solid_pg.engine.index.side_table import THIS_XACT, SideTable
 
 
 def write_function(design: Design) -> None:
@@ -36,18 +36,20 @@ def write_function(design: Design) -> None:
     set_aside = f"""
         UPDATE {side} s SET owed = s.digest, sign = 1, xact = this_xact, {", ".join(f"{c} = NULL" for c in sketch)}
         WHERE {keyed} AND s.digest IS NOT NULL AND s.xact <> this_xact;""" * (not design.key.deferrable)
+    # Only a superuser can put a trigger in the extension's schema, where a repair feeds rows through a view.
+    repairing = " AND TG_TABLE_SCHEMA <> 'solid'" * functions.in_extension
     source = f"(SELECT entry.digest, {design.key_list('entry')}, e.* FROM {design.name('encode')}(q) e)"
     functions.plpgsql(
         "follow",
         [],
         "trigger",
         f"""DECLARE
-    this_xact xid8 := pg_current_xact_id();
+    this_xact bigint := {THIS_XACT};
     entry {side};
     q {design.name("query")};
     change integer;
 BEGIN
-    IF TG_RELID <> {table} THEN
+    IF TG_RELID <> {table}{repairing} THEN
         IF NOT EXISTS (SELECT FROM pg_partition_ancestors(TG_RELID) WHERE relid = {table}) THEN
             RAISE insufficient_privilege USING MESSAGE = 'this trigger function belongs to another table';
         END IF;

@@ -4,9 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import reduce
 
-from solid_pg.engine.index.design import Design, Graph
-from solid_pg.methods.index.code import LARGEST_STRETCH
-
 
 @dataclass(frozen=True)
 class Vectors:
@@ -31,14 +28,3 @@ class Vectors:
     def slice(self, vector: str, start: int, count: int) -> str:
         """`start` counts from 0."""
         return self.call("subvector", vector, start + 1, count)
-
-
-def code(design: Design, graph: Graph, parts: dict[str, str], last: str) -> str:
-    """A code or a probe, from SQL for each of `design.parts` and for the last coordinate, as a vector."""
-    v = Vectors(design.pgvector)
-    if graph.alone:
-        stretched = v.apply("*", parts[graph.alone.column], v.constant([LARGEST_STRETCH] * graph.alone.width))
-    else:
-        joined = v.apply("||", *(parts[column] for column in design.parts))
-        stretched = v.apply("*", joined, v.constant(design.coder.code.stretch))
-    return f"{v.apply('||', stretched, last)}::{design.pgvector}.{graph.type}"

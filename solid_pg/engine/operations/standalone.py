@@ -46,7 +46,7 @@ def opened(db: PsycopgDatabase, table: str) -> Iterator[Relation]:
             db.rows(f"DROP TABLE {db.parts}")
 
 
-def _tidy(db: PsycopgDatabase, table: str) -> None:
+def tidy(db: PsycopgDatabase, table: str) -> None:
     """Drop the tables of a replaced index, if its successor is committed and nobody still searches them."""
     with opened(db, table) as relation:
         for part in catalog.entries(db, relation.oid)[:1]:
@@ -57,14 +57,14 @@ def fit(db: PsycopgDatabase, table: str, **options: Any) -> None:
     """Fit with the options of `solid_fit`."""
     with opened(db, table) as relation:
         fitting.fit(db, relation, **options)
-    _tidy(db, table)
+    tidy(db, table)
 
 
 def create_index(db: PsycopgDatabase, table: str, **options: Any) -> None:
     """Build with the options of `solid_create_index`."""
     with opened(db, table) as relation:
         index.create(db, relation, **options)
-    _tidy(db, table)
+    tidy(db, table)
 
 
 def drop_index(db: PsycopgDatabase, table: str) -> None:

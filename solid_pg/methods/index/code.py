@@ -1,4 +1,20 @@
-"""A row's code in the graph: its sketch, stretched so that one plain metric follows the ranking."""
+"""A row's code in the graph: its sketch, laid out and stretched so that one plain metric follows the ranking.
+
+Under l1 the order of the codes is the ranking itself on numbers and labels. Under l2 it follows vectors better.
+A query's code, its probe, is laid out a little differently:
+
+=======  ====================  ======================  ===============  ==================
+         l1 code               l1 probe                l2 code          l2 probe
+=======  ====================  ======================  ===============  ==================
+numbers  lo, hi, lo, hi        lo, hi, hi, lo          lo, hi           middle, middle
+vector   the sketch            the same without doubt  the sketch       the same without doubt
+labels   chances, g, g         chances, 0, 1 - 4 g     chances, root g  chances, 0
+=======  ====================  ======================  ===============  ==================
+
+`g` is a label attribute's Gini impurity, the chance that two draws from its chances differ. Two rows that both lack
+a label have much the same chances, and without `g` would seem to agree. Under l1 the two copies add the same to every
+row if the query has the label. A probe's chance of a label that was not learnt is 0.
+"""
 
 from dataclasses import dataclass
 
@@ -12,63 +28,78 @@ from solid_pg.methods.recall import recall
 from solid_pg.methods.space import Matrix, Tick
 
 _K = 10
-_QUERIES = 60
-# Keeps a coordinate that was clipped at basis.LARGEST within the range of a halfvec.
+_QUERIES = 100
 LARGEST_STRETCH = 0.05
+"""Keeps a coordinate that was clipped at `basis.LARGEST` within the range of a halfvec."""
 
 
 @dataclass(frozen=True)
 class Code:
     metric: str
-    """l1, which is the ranking itself on numbers and labels, or l2, which follows it better on vectors."""
     stretch: Matrix
-    """Multiplies `Sketches.joined`."""
+    """Multiplies the result of `laid_out`."""
+
+
+def probe_signs(width: int, *, bound: bool = False) -> Matrix:
+    """What a query's vector is multiplied by in a probe."""
+    result = sketch.signs(width, bound=bound)
+    result[-2:] = 0
+    return result
+
+
+def laid_out(basis: Basis, sketches: Sketches, metric: str, *, probe: bool = False) -> Matrix:
+    low, high = np.hsplit(sketches.numbers, 2)
+    chances = sketches.labels
+    impurity = np.maximum(1 - np.add.reduceat(chances**2, basis.slot_starts, axis=1), 0) if basis.labels else chances
+    if not probe:
+        vectors = sketches.vectors
+        numbers, doubts = ([low, high] * 2, [impurity] * 2) if metric == "l1" else ([low, high], [np.sqrt(impurity)])
+    else:
+        vectors, chances = tuple(v * probe_signs(v.shape[1]) for v in sketches.vectors), chances * sketch.learnt(basis)
+        numbers = [low, high, high, low] if metric == "l1" else [(low + high) / 2] * 2
+        doubts = [0 * impurity, 1 - 4 * impurity] if metric == "l1" else [0 * impurity]
+    return np.hstack([*numbers, *vectors, chances, *doubts])
+
+
+def _owners(basis: Basis, metric: str) -> Array:
+    """For each coordinate of a code, its attribute's place in `basis.order`."""
+    places, copies = np.arange(len(basis.order)), 2 if metric == "l1" else 1
+    numbers, vectors, labels = np.split(places, np.cumsum([len(basis.numbers), len(basis.vectors)]))
+    widths = np.array([projection.size + 4 for projection in basis.projections], int)
+    parts = np.tile(numbers, 2 * copies), vectors.repeat(widths), labels.repeat(basis.slots), np.tile(labels, copies)
+    return np.concatenate(parts)
 
 
 def choose_code(basis: Basis, sample: Sketches, tick: Tick) -> Code:
     """The metric that puts more of the true neighbours first."""
-    if not len(sample.numbers):
-        return _code("l1", np.ones(sample.joined().shape[1], np.float32))
-    rows, queries = sample, sample.take(slice(_QUERIES))
-    truth = sketch.ranking(basis, queries, rows)
+    queries = sample.take(slice(_QUERIES))
+    truth = sketch.ranking(basis, queries, sample)
     np.fill_diagonal(truth, np.inf)
-    probes, joined = queries.probes().joined(), rows.joined()
-    count = len(basis.numbers)
-    widths = [v.shape[1] for v in rows.vectors] + list(basis.slots)
-    owners = np.concatenate([np.tile(np.arange(count), 2), count + np.repeat(np.arange(len(widths)), widths)]).astype(
-        int
-    )
     near = np.argsort(truth, axis=1)[:, : 3 * _K]
-    apart = np.array([np.take_along_axis(d, near, axis=1).sum() for _, d in sketch.distances(basis, queries, rows)])
-    differences = np.abs(joined[near] - probes[:, None])
-    weights = np.array(basis.reduced.weights)
+    # The prior keeps a slope near 1 for an attribute in which near rows hardly differ.
+    prior = 0.01 * near.size + 1e-9
+    apart = np.array([np.take_along_axis(d, near, axis=1).sum() for _, d in sketch.distances(basis, queries, sample)])
 
-    # The exact slopes of a number's and a label's distance against l1. A vector's is measured among near rows.
-    slopes = _ratio(apart, np.bincount(owners, differences.sum(axis=(0, 1))), near.size)
-    slopes[:count], slopes[len(slopes) - len(basis.labels) :] = 0.5, np.array(basis.mismatches) / 2
-    codes = [_code("l1", (weights * slopes)[owners])]
-    if not basis.vectors:
-        return codes[0]
-    # A root's slope against the square is half its ratio. A cosine distance is the squared norm itself.
-    slopes = _ratio(apart, np.bincount(owners, np.square(differences).sum(axis=(0, 1))), near.size)
-    slopes *= [1 if basis.space.metrics[a] in ("cosine", "category") else 0.5 for a in basis.order]
-    codes.insert(0, _code("l2", np.sqrt(weights * slopes)[owners]))
-
-    def found(code: Code) -> float:
+    def tried(metric: str) -> tuple[float, Code]:
         tick("choosing the graph's metric")
-        stretched, power = joined * code.stretch, int(code.metric[1])
-        order = np.array([(np.abs(stretched - probe) ** power).sum(axis=1) for probe in probes * code.stretch])
+        power, owners = int(metric[1]), _owners(basis, metric)
+        codes, probes = laid_out(basis, sample, metric), laid_out(basis, queries, metric, probe=True)
+        norms = np.bincount(owners, (np.abs(codes[near] - probes[:, None]) ** power).sum(axis=(0, 1)))
+        # Each attribute's slope against its part of the metric. A root's slope is half its ratio.
+        slopes = (apart + prior) / (norms + prior)
+        if metric == "l1":
+            slopes[: len(basis.numbers)] = 1 / 4
+        else:
+            slopes *= [1 if basis.space.metrics[a] == "cosine" else 0.5 for a in basis.order]
+        slopes[len(slopes) - len(basis.labels) :] = np.array(basis.mismatches) / 2
+        stretch = (np.array(basis.reduced.weights) * slopes)[owners] ** (1 / power)
+        stretch /= stretch.max() or 1
+        stretch = np.where(stretch < 1e-6, 0, stretch * LARGEST_STRETCH).astype(np.float32)
+        codes *= stretch
+        order = np.array([(np.abs(codes - probe) ** power).sum(axis=1) for probe in probes * stretch]).reshape(
+            truth.shape
+        )
         np.fill_diagonal(order, np.inf)
-        return recall(truth, order, _K)
+        return recall(truth, order, _K), Code(metric, stretch)
 
-    return max(codes, key=found)
-
-
-def _ratio(distances: Array, norms: Array, pairs: int) -> Matrix:
-    """Near 1 for an attribute in which near rows hardly differ."""
-    return np.asarray((distances + 0.01 * pairs) / (norms + 0.01 * pairs))
-
-
-def _code(metric: str, stretch: Matrix) -> Code:
-    stretch = stretch / (stretch.max() or 1)
-    return Code(metric, np.where(stretch < 1e-6, 0, stretch * LARGEST_STRETCH).astype(np.float32))
+    return max(map(tried, ("l2", "l1") if basis.vectors else ("l1",)), key=lambda trial: trial[0])[1]

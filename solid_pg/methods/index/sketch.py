@@ -25,15 +25,6 @@ class Sketches(NamedTuple):
     def take(self, rows: slice | NDArray[np.intp]) -> "Sketches":
         return Sketches(self.numbers[rows], tuple(v[rows] for v in self.vectors), self.labels[rows])
 
-    def joined(self) -> Matrix:
-        return np.hstack([self.numbers, *self.vectors, self.labels])
-
-    def probes(self) -> "Sketches":
-        """The form that searches a graph of `joined` sketches."""
-        low, high = np.hsplit(self.numbers, 2)
-        middle = (low + high) / 2
-        return Sketches(np.hstack([middle, middle]), tuple(v * signs(v.shape[1]) for v in self.vectors), self.labels)
-
 
 def signs(width: int, *, bound: bool = False) -> Matrix:
     """What a query's vector is multiplied by. For a `bound`, the omitted parts are taken to point the same way."""

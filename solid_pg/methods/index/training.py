@@ -8,7 +8,7 @@ import numpy as np
 from solid_pg.methods.arrays import Array
 from solid_pg.methods.index import sketch, student
 from solid_pg.methods.index.basis import Basis, by_geometry, fit_basis
-from solid_pg.methods.index.code import LARGEST_STRETCH, Code, choose_code
+from solid_pg.methods.index.code import LARGEST_STRETCH, Code, choose_code, laid_out
 from solid_pg.methods.index.encoder import Encoder
 from solid_pg.methods.index.student import Estimates
 from solid_pg.methods.network import training as networks
@@ -48,7 +48,8 @@ class Coder:
         ):
             raise ValueError("the encoder is for other attributes")
         width = sum(space.widths)
-        codes = self.encoder.encode(np.array([[np.nan] * width, [1] * width], np.float32)).joined() * self.code.stretch
+        sketches = self.encoder.encode(np.array([[np.nan] * width, [1] * width], np.float32))
+        codes = laid_out(basis, sketches, self.code.metric) * self.code.stretch
         if (
             not np.isfinite([*codes.ravel(), *basis.mismatches]).all()
             or self.code.stretch.max() > 1.01 * LARGEST_STRETCH

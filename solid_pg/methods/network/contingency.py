@@ -123,7 +123,7 @@ class TableSearch:
         for axes in self._candidates(attribute, width):
             table = Table(attribute, axes, np.zeros((_size(axes), width), np.float32)).counted(self._keys)
             options = [replace(table, prior_power=a, power=b) for a, b in _POWERS]
-            best = max(options, key=lambda option: likelihood(option.update(probabilities, keys)))  # noqa: B023
+            best = max(options, key=lambda option: likelihood(option.update(probabilities, keys)))
             if likelihood(updated := best.update(probabilities, keys)) > likelihood(probabilities) + _EVIDENCE:
                 tables.append(best)
                 probabilities = updated

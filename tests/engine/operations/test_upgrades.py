@@ -17,7 +17,12 @@ from tests.queries import column, one
 
 RELEASES = {"0.1.0": "cfe23a2"}
 ROOT = Path(__file__).parents[3]
-NETWORKS = {"default": "", "five": ", hidden => 8", "paper": ", method => 'paper'", "deep": ", method => 'paper', hidden => 4"}
+NETWORKS = {
+    "default": "",
+    "five": ", hidden => 8",
+    "paper": ", method => 'paper'",
+    "deep": ", method => 'paper', hidden => 4",
+}
 DISTANCES = "SELECT solid_dist(t, q) FROM {0} t, {0} q WHERE q.id <= 8 AND t.id <= 30 ORDER BY t.id, q.id"
 
 STOCK = f"""
@@ -62,11 +67,14 @@ def install(server, release):
 @pytest.fixture(scope="module", params=RELEASES)
 def upgraded(request, tmp_path_factory):
     """A server that ran the release and now has today's files, and what its databases answered then."""
-    archive = subprocess.run(["git", "-C", ROOT, "archive", RELEASES[request.param], "solid_pg", "sql"], capture_output=True)
+    archive = subprocess.run(
+        ["git", "-C", ROOT, "archive", RELEASES[request.param], "solid_pg", "sql"], capture_output=True
+    )
     if archive.returncode:
         pytest.skip("needs the repository's history")
     release = tmp_path_factory.mktemp("release")
-    tarfile.open(fileobj=io.BytesIO(archive.stdout)).extractall(release, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(release, filter="data")
     with throwaway(Server(unused_directory(), settings=SETTINGS)) as server:
         server.start()
         install(server, release)
@@ -77,11 +85,19 @@ def upgraded(request, tmp_path_factory):
             for name, options in NETWORKS.items():
                 db.execute(f"CALL solid_train_aann('items', '{name}'{options})")
             db.execute(f"CALL solid_create_index('items'); {OTHERS}")
-            before = {"all": every_value(db), "items": values(db), "export": one(db, "SELECT solid_export('items')::text")}
+            before = {
+                "all": every_value(db),
+                "items": values(db),
+                "export": one(db, "SELECT solid_export('items')::text"),
+            }
             db.execute("CREATE DATABASE managed")
         with server.connect("managed") as db:
             db.execute(f"CREATE EXTENSION vector; {STOCK}")
-            subprocess.run([sys.executable, "-m", "solid_pg", "fit", "items", "--dsn", server.url("managed")], cwd=release, check=True)
+            subprocess.run(
+                [sys.executable, "-m", "solid_pg", "fit", "items", "--dsn", server.url("managed")],
+                cwd=release,
+                check=True,
+            )
             before["managed"] = column(db, DISTANCES.format("items"))
         server.run("pg_dump", "--format=custom", "--file=dump", "postgres")
         server.prepare()
