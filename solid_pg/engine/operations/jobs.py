@@ -6,6 +6,7 @@ from solid_pg.engine.db.database import Backend
 from solid_pg.engine.db.relation import describe
 from solid_pg.engine.distance import lifecycle as distance
 from solid_pg.engine.index import build as index
+from solid_pg.engine.join import jobs as joins
 from solid_pg.engine.network import jobs as networks
 from solid_pg.engine.operations import evaluation, fitting, maintenance, schema_changes, transfer
 
@@ -37,6 +38,8 @@ def run(db: Backend, job: str, options: dict[str, Any]) -> object:
             maintenance.maintain(db, relation, options["force"])
         case "refresh":
             maintenance.refresh(db, relation, options["prefixes"])
+        case "join" | "duplicates":
+            joins.run(db, job, relation, options)
         case _:
             networks.run(db, job, relation, options)
     return None

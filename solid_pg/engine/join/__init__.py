@@ -1,0 +1,1 @@
+"""`solid_join` and `solid_duplicates`."""

@@ -1,0 +1,1 @@
+"""Many queries at once: neighbours, one-to-one matches and duplicates."""
