@@ -1,5 +1,6 @@
 """The same calls on the table `items` through each interface. Each takes a row's key."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,6 +14,7 @@ from django.conf import settings
 from django.test.utils import isolate_apps
 from pgvector.django import VectorField
 from pgvector.sqlalchemy import VECTOR
+from psycopg.types.json import Jsonb
 from sqlalchemy.orm import DeclarativeBase, Session
 
 from benchmarks import database
@@ -29,16 +31,29 @@ SQL = {
     "filtered": "SELECT n.* FROM items q, solid_knn(q, 10, 'id < $1::int', ARRAY['{half}']) n WHERE q.id = %s",
     "embed": "SELECT solid_embed(t) FROM items t WHERE id = %s",
     "impute": "SELECT i.* FROM items t, solid_impute(t) i WHERE t.id = %s",
+    "estimate": "SELECT e.* FROM items t, solid_estimate(t) e WHERE t.id = %s",
 }
 
 
 def sql(connection: Connection, half: int) -> Calls:
     """`half` is the key under which rows pass the filter."""
 
-    def run(statement: str, key: int) -> Any:
-        return connection.execute(statement, [key]).fetchall()
+    def run(statement: str, value: Any) -> Any:
+        return connection.execute(statement, [value]).fetchall()
 
-    return {name: partial(run, statement.format(half=half)) for name, statement in SQL.items()}
+    def paged(key: int) -> Any:
+        search = "SELECT n.* FROM items q, solid_knn(q, 10, after => %s::jsonb) n WHERE q.id = %s"
+        last, distance = run(SQL["knn"], key)[-1]
+        return connection.execute(search, [Jsonb({"id": last, "distance": distance}), key]).fetchall()
+
+    calls: Calls = {name: partial(run, statement.format(half=half)) for name, statement in SQL.items()}
+    by_values = "SELECT * FROM solid_knn(NULL::items, %s::jsonb, 10)"
+    return calls | {"two pages": paged, "partial": lambda key: run(by_values, Jsonb(_partial(key)))}
+
+
+def _partial(key: int) -> dict[str, float]:
+    """A query for a table that has a price."""
+    return {"price": math.sin(key)}
 
 
 def psycopg(connection: Connection, half: int) -> Calls:
@@ -50,6 +65,9 @@ def psycopg(connection: Connection, half: int) -> Calls:
         "filtered": filtered,
         "embed": items.embed,
         "impute": items.impute,
+        "estimate": items.estimate,
+        "two pages": lambda key: items.nearest(key, after=items.nearest(key)[-1]),
+        "partial": lambda key: items.nearest(_partial(key)),
     }
 
 
@@ -86,6 +104,9 @@ def through_sqlalchemy(connection: Connection, half: int) -> Iterator[Calls]:
         "filtered": lambda key: solid_sqlalchemy.nearest(item, key, where=item.id < half),
         "embed": lambda key: sa.select(solid_sqlalchemy.embed(item)).where(item.id == key),
         "impute": lambda key: sa.select(item.id, solid_sqlalchemy.impute(item).c[1]).where(item.id == key),
+        "estimate": lambda key: sa.select(item.id, *solid_sqlalchemy.estimate(item).c).where(item.id == key),
+        "two pages": lambda key: solid_sqlalchemy.nearest(item, key, after=run(statements["knn"], key)[-1]),
+        "partial": lambda key: solid_sqlalchemy.nearest(item, _partial(key)),
     }
     with Session(engine) as session:
 
@@ -109,14 +130,17 @@ def through_django(connection: Connection, half: int) -> Iterator[Calls]:
     with isolate_apps("benchmarks"):
         meta = type("Meta", (), {"app_label": "benchmarks", "db_table": "items"})
         model: Any = type("Item", (db.models.Model,), {"__module__": __name__, "Meta": meta, **fields})
-        items, imputed = model.objects, partial(solid_django.Imputed, next(iter(fields)))
+        items, field = model.objects, next(iter(fields))
         yield {
             "plain": lambda key: list(items.filter(pk__in=range(key, key + 10))),
             "scan": lambda key: list(items.annotate(distance=solid_django.Distance(key)).order_by("distance")[:10]),
             "knn": partial(solid_django.nearest, items),
             "filtered": lambda key: solid_django.nearest(items.filter(id__lt=half), key),
             "embed": lambda key: list(items.filter(pk=key).values_list(solid_django.Embedding())),
-            "impute": lambda key: list(items.filter(pk=key).values_list(imputed())),
+            "impute": lambda key: list(items.filter(pk=key).values_list(solid_django.Imputed(field))),
+            "estimate": lambda key: list(items.filter(pk=key).values_list(solid_django.Estimate(field, "value"))),
+            "two pages": lambda key: solid_django.nearest(items, key, after=solid_django.nearest(items, key)[-1]),
+            "partial": lambda key: solid_django.nearest(items, _partial(key)),
         }
     db.connection.close()
 
