@@ -8,10 +8,6 @@ from sqlalchemy import DDL
 
 from solid_pg.client import statements
 from solid_pg.client.statements import FitOptions, IndexOptions, TrainOptions
-from solid_pg.orm import autogenerate
-
-# For a copy of the package that is not installed, and so has no entry point.
-autogenerate.setup()
 
 
 def create_extension() -> None:

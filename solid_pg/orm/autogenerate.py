@@ -1,26 +1,25 @@
-"""Keeps Alembic's autogenerate away from the tables of solid_pg. Alembic loads this module as a plugin."""
+"""Keeps Alembic's autogenerate away from the tables of solid_pg.
+
+Alembic loads this plugin while it is itself half imported, so nothing of Alembic is imported at the top. It runs by
+default because the name of its entry point starts with `alembic.autogenerate.`.
+"""
 
 import re
-from functools import cache
 from typing import Any
 
-from alembic.autogenerate import comparators
-from alembic.util import DispatchPriority, PriorityDispatchResult
+
+def setup(plugin: Any) -> None:
+    from alembic.util import DispatchPriority
+
+    plugin.add_autogenerate_comparator(
+        _hide_our_tables, "autogenerate", qualifier="postgresql", priority=DispatchPriority.FIRST
+    )
 
 
-def setup(plugin: object = None) -> None:
-    _register()
-
-
-@cache
-def _register() -> None:
-    """Globally, since a plugin's own comparators run only if env.py names the plugin."""
-    comparators.dispatch_for("autogenerate", qualifier="postgresql", priority=DispatchPriority.FIRST)(_hide_our_tables)
-
-
-def _hide_our_tables(context: Any, operations: Any) -> PriorityDispatchResult:
+def _hide_our_tables(context: Any, operations: Any) -> Any:
     """Add to this run's `include_name`: the extension's schema, and what a client has made beside the user's tables."""
-    # Here, because every use of Alembic imports this module.
+    from alembic.util import PriorityDispatchResult
+
     from solid_pg.engine.catalog.store import GENERATED
 
     included = context.run_name_filters

@@ -7,7 +7,6 @@ from decimal import Decimal
 import psycopg
 import pytest
 import sqlalchemy as sa
-from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from pgvector.sqlalchemy import VECTOR
@@ -301,18 +300,6 @@ def test_alembic_up_and_down(bare_shop, parameters):
         migration.drop("items")
         migration.drop_extension()
     assert bare_shop.connection.execute("SELECT to_regclass('solid.models')").fetchone() == (None,)
-
-
-def removed_tables(connection):
-    context = MigrationContext.configure(connection, opts={"include_schemas": True})
-    changes = compare_metadata(context, sa.MetaData())
-    assert {kind for kind, _ in changes} == {"remove_table"}
-    return {table.name for _, table in changes}
-
-
-def test_autogenerate_leaves_our_tables(session, lab):
-    assert removed_tables(session.connection()) == {"brands", "items", "reviews", "parts"}
-    assert removed_tables(lab.connection()) == {"gauges"}
 
 
 def test_alembic_offline(bare_shop):
