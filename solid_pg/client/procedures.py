@@ -12,6 +12,7 @@ from solid_pg.engine.catalog import store as catalog
 from solid_pg.engine.db.quoting import ident
 from solid_pg.engine.index import search_sql
 from solid_pg.engine.index.settings import IndexSettings
+from solid_pg.engine.join import jobs
 from solid_pg.engine.operations import standalone
 from solid_pg.errors import NOT_READY, SolidError
 
@@ -118,8 +119,6 @@ class Procedures:
 
     def _job(self, job: str, options: Mapping[str, Any]) -> None:
         def here(database: Any, table: str, **given: Any) -> None:
-            from solid_pg.engine.join import jobs
-
             with standalone.opened(database, table) as relation:
                 jobs.run(database, job, relation, given)
 

@@ -9,7 +9,7 @@ COLUMNS = ["photo", "price", "Net %", "items"]
 
 @pytest.fixture(params=["with the extension", "without"])
 def target(request):
-    """A connection string to fitted items, of which 201 and 202 are copies of 1 and 2."""
+    """A connection string to indexed items, of which 201 and 202 are copies of 1 and 2."""
     if request.param == "without":
         found = request.getfixturevalue("managed")
     else:
@@ -19,7 +19,7 @@ def target(request):
         connection.execute(
             'INSERT INTO items SELECT id + 200, photo, price, "Net %", items, kind FROM items WHERE id < 3'
         )
-        Table(connection, "items").fit(columns=COLUMNS)
+        Table(connection, "items").fit_and_index(columns=COLUMNS)
     return found
 
 
@@ -31,7 +31,7 @@ def test_join_and_duplicates(target, capsys):
         items = Table(connection, "items")
         options = ["-k", "3", "--same", "kind", "--weight", "price=2", "--query-filter", "id = 7", "--exact"]
         assert run("join", "items", "pairs", *options) == 0
-        nearest = items.scan(7, 3, where="kind = 'shoe' AND id <> 7", weights={"price": 2})
+        nearest = items.nearest(7, 3, where="kind = 'shoe' AND id <> 7", weights={"price": 2})
         assert connection.execute("SELECT id FROM pairs ORDER BY rank").fetchall() == [(key,) for key, _ in nearest]
 
         connection.execute("CREATE VIEW wishes AS SELECT id, price FROM items WHERE price > 0 ORDER BY id LIMIT 9")
