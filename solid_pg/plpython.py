@@ -160,7 +160,7 @@ def maintain(plpy: Any, force: bool) -> None:
     for row in db.rows("SELECT oid, label FROM solid._owned"):
         arguments = dumps({"relation": row["oid"], "force": force})
         try:
-            db.rows("SELECT solid._call('maintain', $1::pg_catalog.jsonb)", arguments)
+            db.prepared("SELECT solid._maintain($1::pg_catalog.jsonb)", arguments)
         except plpy.spiexceptions.QueryCanceled:
             raise
         except plpy.SPIError as error:

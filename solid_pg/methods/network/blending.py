@@ -38,7 +38,7 @@ class Blend:
         mixture, layers, marginal = self.mean_weights.repeat(space.widths, axis=0).T
         share = layers / np.maximum(mixture + layers, 1e-6)
         means, variances = opinions.moments
-        variance = variances[MIXTURE] ** (1 - share) * variances[LAYERS] ** share
+        variance = variances[MIXTURE] ** (1 - share) * variances[LAYERS] ** share if share.any() else variances[MIXTURE]
         return np.asarray(variance + np.square(marginal * means[MIXTURE]))
 
     def quantiles(self, attribute: int, opinions: Array) -> Array:
