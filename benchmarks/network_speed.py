@@ -10,9 +10,11 @@ from psycopg.sql import SQL, Identifier
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.impute import IterativeImputer
 
-from benchmarks import database
+from benchmarks import database, datasets, forests
 from benchmarks.database import Columns, Connection, seconds
 from solid_pg.methods.arrays import Array
+from solid_pg.methods.network.filling import estimate
+from solid_pg.methods.network.training import train
 from solid_pg.methods.recall import blank
 
 FACTORS = 5
@@ -112,6 +114,7 @@ def embedding(rows: int, missing: float) -> None:
     statements = {
         "reading the vectors alone": "SELECT count(vector_send(a0)), count(vector_send(a1)), count(vector_send(a2)) "
         "FROM items",
+        "copying the table": "CREATE TABLE result AS SELECT id, a0 + a0 AS a0, a1 + a1 AS a1, a2 + a2 AS a2 FROM items",
         "solid_embed": "SELECT count(solid_embed(t)) FROM items t",
         "solid_embed_table": "CALL solid_embed_table('items', 'result')",
         "solid_impute_table": "CALL solid_impute_table('items', 'result')",
@@ -129,6 +132,15 @@ def embedding(rows: int, missing: float) -> None:
             print(f"| {name} | {np.median(times) / rows * 1e6:.1f} |", flush=True)
 
 
+def training(rows: int, missing: float) -> None:
+    """In memory, on few columns, since missForest's time grows fast with their number."""
+    X, space = datasets.scaled(list(synthetic(rows // 5, [1] * 6, 0)[0].values()))
+    X = datasets.with_gaps(X, space, blank(len(X), len(space.widths), missing, np.random.default_rng(0)))
+    print(f"\n| training and filling {len(X):,} rows by 6 | seconds |\n|---|---|")
+    print(f"| solid_pg | {seconds(lambda: estimate(train(X, space), X)):.1f} |", flush=True)
+    print(f"| missForest | {seconds(lambda: forests.miss_forest(X, space)):.1f} |")
+
+
 def memory(rows: int, missing: float) -> None:
     print("\n| training on | seconds | peak MB |\n|---|---|---|")
     for name, count, widths in (("4,000 dimensions", rows // 5, [2000, 1000, 1000]), ("100 scalars", rows, [1] * 100)):
@@ -138,7 +150,7 @@ def memory(rows: int, missing: float) -> None:
             print(f"| {count:,} rows of {name} | {taken:.1f} | {database.peak_megabytes(connection):.0f} |", flush=True)
 
 
-PARTS = {"imputing": imputing, "embedding": embedding, "memory": memory}
+PARTS = {"imputing": imputing, "embedding": embedding, "training": training, "memory": memory}
 
 
 def run(parts: Sequence[str], rows: int, missing: float) -> None:

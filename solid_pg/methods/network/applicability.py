@@ -5,6 +5,7 @@ could not have left it so empty, so a column that is merely sparse has none.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,54 +46,60 @@ def inapplicable(rules: tuple[Rule, ...], filled: Matrix, gaps: Mask, space: Spa
     return found
 
 
+class _Condition(NamedTuple):
+    attribute: int
+    is_label: bool
+    values: Array  # the distinct ones, sorted
+    places: Array  # (rows,): each row's place among them; their count where it has none
+
+
+def _condition(X: Matrix, space: Space, attribute: int) -> _Condition:
+    keys, is_label = _keys(X, space, attribute), attribute in space.labels
+    if is_label:  # The last coordinate stands for many labels.
+        keys = np.where(keys == space.widths[attribute] - 1, np.nan, keys)
+    values, places = np.unique(keys, return_inverse=True)
+    return _Condition(attribute, is_label, values[~np.isnan(values)], places)
+
+
 def find_rules(X: Matrix, space: Space, tick: Tick) -> tuple[Rule, ...]:
     present = ~np.logical_and.reduceat(np.isnan(X), space.starts, axis=1)
-    conditions = {}
-    for attribute in (*space.labels, *space.numbers):
-        keys = _keys(X, space, attribute)
-        if attribute in space.labels:  # The last coordinate stands for many labels.
-            keys = np.where(keys == space.widths[attribute] - 1, np.nan, keys)
-        values, groups = np.unique(keys, return_inverse=True)
-        conditions[int(attribute)] = values[~np.isnan(values)], groups
-    tests = len(space.widths) * sum(2 * len(values) for values, _ in conditions.values())
+    conditions = [_condition(X, space, int(attribute)) for attribute in (*space.labels, *space.numbers)]
+    tests = len(space.widths) * sum(2 * len(condition.values) for condition in conditions)
+    enough = np.log(max(tests, 1) / _FALSE_ALARMS)
     rules: list[Rule] = []
     for attribute in np.flatnonzero(~present.all(axis=0) & present.any(axis=0)).tolist():
-        tick("finding where attributes apply")
+        others = [condition for condition in conditions if condition.attribute != attribute]
         rows = np.arange(len(X))
-        for _ in range(_MOST_RULES):
-            best = np.log(max(tests, 1) / _FALSE_ALARMS), 0, 0, 0
-            has = present[rows, attribute]
-            for condition, (values, groups) in conditions.items():
-                if condition != attribute and len(values):
-                    counts = np.bincount(2 * groups[rows] + has, minlength=2 * len(values))[: 2 * len(values)]
-                    surprise, first, last = _emptiest(counts.reshape(-1, 2), condition in space.labels)
-                    best = max(best, (surprise, condition, first, last + 1))
-            _, condition, first, stop = best
-            if not stop:
+        for _ in range(_MOST_RULES if others else 0):
+            tick("finding where attributes apply")
+            having = rows[present[rows, attribute]]
+            surprise, first, last, index = max((*_emptiest(c, rows, having), i) for i, c in enumerate(others))
+            if surprise < enough:
                 break
-            values, groups = conditions[condition]
-            low, high = float(values[first]), float(values[stop - 1])
-            if condition not in space.labels:
+            condition, is_label, values, places = others[index]
+            low, high = float(values[first]), float(values[last])
+            if not is_label:
                 low, high = (-np.inf, high) if first == 0 else (low, np.inf)
             rules.append(Rule(attribute, condition, low, high))
-            rows = rows[(groups[rows] < first) | (groups[rows] >= stop)]
+            rows = rows[(places[rows] < first) | (places[rows] > last)]
     return tuple(rules)
 
 
-def _emptiest(counts: Array, labels: bool) -> tuple[float, int, int]:
-    """The group least likely to be so empty by chance: minus the log of that chance, and its first and last value.
+def _emptiest(condition: _Condition, rows: Array, having: Array) -> tuple[float, int, int]:
+    """The group of `rows` least likely to have so few of the rows `having` a value.
 
-    `counts` is (values, 2): the rows that lack the attribute, and those that have it.
+    Gives minus the log of that chance, and the places of the group's first and last value.
     """
-    total, count = counts.sum(axis=0), len(counts)
-    if not total.all():
+    count = len(condition.values)
+    sizes, values = (np.bincount(condition.places.take(r), minlength=count)[:count] for r in (rows, having))
+    share = values.sum() / max(sizes.sum(), 1)
+    if not 0 < share < 1:
         return 0.0, 0, 0
-    if not labels:
-        below = counts.cumsum(axis=0)
-        counts = np.concatenate([below, total - below + counts])
-    share, size = total[1] / total.sum(), counts.sum(axis=1)
     # A stray value costs as much as the rows that it takes to excuse it, so a threshold stops at the true edge.
-    surprise = -np.log1p(-share) * (size - counts[:, 1] / (_STRAY * share))
-    best = int(surprise.argmax())
-    first, last = (best, best) if labels else (0, best) if best < count else (best - count, count - 1)
-    return float(surprise[best]), first, last
+    surprises = -np.log1p(-share) * (sizes - values * (1 / (_STRAY * share)))
+    if condition.is_label:
+        best = int(surprises.argmax())
+        return float(surprises[best]), best, best
+    below = surprises.cumsum()
+    last, before = int(below.argmax()), int(below.argmin())
+    return max((float(below[last]), 0, last), (float(below[-1] - below[before]), before + 1, count - 1))

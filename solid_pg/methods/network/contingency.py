@@ -13,9 +13,8 @@ from solid_pg.methods.network.histograms import Bins, order_statistics
 from solid_pg.methods.network.masked import Rows
 from solid_pg.methods.space import Space, Tick
 
-_SEARCH_ROWS = 4_000
+_SEARCH_ROWS = 20_000
 _SEARCH_CELLS = 12_000_000  # rows * attributes * label attributes, which takes about a second
-_MOST_ENTRIES = 250_000  # in one table
 _ROWS_PER_CELL = 8  # for one number. Two have a cell for every other row, since most of their grid is empty.
 _PAIRED = 5  # the best single attributes, which are then tried in pairs
 _TRIED = 6  # the best tables, which are then tried on held-out cells
@@ -33,27 +32,41 @@ class Axis:
 class Table:
     attribute: int
     axes: tuple[Axis, ...]
-    counts: Array  # (cells, labels)
+    width: int  # labels
+    entries: Array  # cell * width + label, sorted, for each pair that occurs
+    counts: Array
     prior_power: float = 1.0
     power: float = 1.0
 
     def update(self, probabilities: Array, keys: Array) -> Array:
         """The geometric pool of `probabilities` and the table's frequencies, in rows that have its axes."""
+        return _pooled(probabilities, *self.lookup(keys), self.prior_power, self.power)
+
+    def lookup(self, keys: Array) -> tuple[Array, Array]:
+        """The rows that have its axes, and the counts (those rows, labels) in their cells."""
         cells = _cells(self.axes, keys)
-        known = cells >= 0
-        prior = np.maximum(probabilities[known], 1e-9)
-        # One row's worth of the prior stands in where a cell has few rows.
-        pooled = prior**self.prior_power * (self.counts[cells[known]] + prior) ** self.power
-        updated = probabilities.copy()
-        updated[known] = pooled / pooled.sum(axis=1, keepdims=True)
-        return updated
+        rows = np.flatnonzero(cells >= 0)
+        first, stop = (np.searchsorted(self.entries, (cells[rows] + step) * self.width) for step in (0, 1))
+        owners = np.arange(len(rows)).repeat(stop - first)
+        places = np.arange(len(owners)) + (stop - (stop - first).cumsum())[owners]
+        counts = np.zeros((len(rows), self.width), np.float32)
+        counts[owners, self.entries[places] % self.width] = self.counts[places]
+        return rows, counts
 
     def counted(self, keys: Array) -> "Table":
         cells, labels = _cells(self.axes, keys), keys[:, self.attribute]
         known = (cells >= 0) & ~np.isnan(labels)
-        counts = np.zeros_like(self.counts)
-        np.add.at(counts, (cells[known], labels[known].astype(np.intp)), 1)
-        return replace(self, counts=counts)
+        entries, counts = np.unique(cells[known] * self.width + labels[known].astype(np.intp), return_counts=True)
+        return replace(self, entries=entries, counts=counts)
+
+
+def _pooled(probabilities: Array, rows: Array, counts: Array, prior_power: float, power: float) -> Array:
+    prior = np.maximum(probabilities[rows], 1e-9)
+    # One row's worth of the prior stands in where a cell has few rows.
+    pooled = prior**prior_power * (counts + prior) ** power
+    updated = probabilities.copy()
+    updated[rows] = pooled / pooled.sum(axis=1, keepdims=True)
+    return updated
 
 
 def keys_of(rows: Rows, space: Space) -> Array:
@@ -61,10 +74,6 @@ def keys_of(rows: Rows, space: Space) -> Array:
     keys = rows.inner[:, space.starts]
     keys[:, space.labels] = np.where(rows.labels < 0, np.nan, rows.labels)
     return keys
-
-
-def _size(axes: tuple[Axis, ...]) -> int:
-    return int(np.prod([len(axis.cuts) + 1 for axis in axes]))
 
 
 def _cells(axes: tuple[Axis, ...], keys: Array) -> Array:
@@ -75,15 +84,21 @@ def _cells(axes: tuple[Axis, ...], keys: Array) -> Array:
     return np.where(np.isnan(keys[:, [axis.attribute for axis in axes]]).any(axis=1), -1, cells)
 
 
+def _occurrences(codes: Array) -> Array:
+    if codes.max() > 20 * len(codes):
+        codes = np.unique(codes, return_inverse=True)[1]
+    return np.asarray(np.bincount(codes)[codes])
+
+
 def _information(cells: Array, labels: Array) -> float:
     """What knowing its cell adds to the log likelihood of a row's label, with that row left out of the counts."""
     cells, labels = cells[cells >= 0], labels[cells >= 0]
     if not len(cells):
         return 0.0
-    shares = np.bincount(labels)[labels] / len(labels)
+    shares = _occurrences(labels) / len(labels)
     entries = cells * (labels.max() + 1) + labels
-    frequencies = (np.bincount(entries)[entries] - 1 + 2 * shares) / (np.bincount(cells)[cells] + 1)
-    return float(np.log(frequencies / shares).mean()) * len(cells) / (len(cells) + 50)
+    frequencies = (_occurrences(entries) - 1 + 2 * shares) / (_occurrences(cells) + 1)
+    return float(np.log(frequencies / shares).sum())
 
 
 class TableSearch:
@@ -100,15 +115,14 @@ class TableSearch:
             self._coarse[a] = Axis(a, Bins.cut(values, int((len(self._few) / 2) ** 0.5) + 1).cuts)
         self._single_cells = {a: _cells((axis,), self._few) for a, axis in self._fine.items()}
 
-    def _candidates(self, attribute: int, width: int) -> list[tuple[Axis, ...]]:
+    def _candidates(self, attribute: int) -> list[tuple[Axis, ...]]:
         rows = np.flatnonzero(~np.isnan(self._few[:, attribute]))
         keys, labels = self._few[rows], self._few[rows, attribute].astype(np.intp)
-        others = [a for a, axis in self._fine.items() if a != attribute and _size((axis,)) * width <= _MOST_ENTRIES]
+        others = [a for a, axis in self._fine.items() if a != attribute]
         singles = sorted(((_information(self._single_cells[a][rows], labels), a) for a in others), reverse=True)
         found: list[tuple[float, tuple[Axis, ...]]] = [(gain, (self._fine[a],)) for gain, a in singles]
         for pair in combinations([self._coarse[a] for _, a in singles[:_PAIRED]], 2):
-            if _size(pair) * width <= _MOST_ENTRIES:
-                found.append((_information(_cells(pair, keys), labels), pair))
+            found.append((_information(_cells(pair, keys), labels), pair))
         return [axes for gain, axes in sorted(found, key=lambda item: -item[0])[:_TRIED] if gain > 0]
 
     def improve(self, attribute: int, probabilities: Array, rows: Array, labels: Array) -> tuple[list[Table], Array]:
@@ -120,11 +134,12 @@ class TableSearch:
             # The floor keeps one surprise from deciding.
             return float(np.log(found[np.arange(len(labels)), labels] + 1e-3).sum())
 
-        for axes in self._candidates(attribute, width):
-            table = Table(attribute, axes, np.zeros((_size(axes), width), np.float32)).counted(self._keys)
-            options = [replace(table, prior_power=a, power=b) for a, b in _POWERS]
-            best = max(options, key=lambda option: likelihood(option.update(probabilities, keys)))
-            if likelihood(updated := best.update(probabilities, keys)) > likelihood(probabilities) + _EVIDENCE:
-                tables.append(best)
-                probabilities = updated
+        for axes in self._candidates(attribute):
+            table = Table(attribute, axes, width, *np.zeros((2, 0), np.intp)).counted(self._keys)
+            found = table.lookup(keys)
+            best, a, b = max((likelihood(_pooled(probabilities, *found, a, b)), a, b) for a, b in _POWERS)
+            if best > likelihood(probabilities) + _EVIDENCE:
+                tables.append(replace(table, prior_power=a, power=b))
+                probabilities = _pooled(probabilities, *found, a, b)
+            self._tick("tabulating labels")
         return tables, probabilities

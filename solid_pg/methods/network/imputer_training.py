@@ -72,7 +72,9 @@ def fit_imputer(
         else:
             trainer = None
     blend, errors, mean_errors, calibration = _assess(experts, best, trials, truth)
-    tables, errors[space.labels] = _tabulate(experts, blend, rows, trials[0].hidden, hidden != 0, tick)
+    tables = (
+        _tabulate(experts, blend, rows, trials[0].hidden, errors, tick) if hidden != 0 and len(space.labels) else ()
+    )
 
     mixture, final = refit(best, inner, most_centres, rng, tick)
     experts = replace(experts, mixture=mixture, network=trainer.finish(rows) if trainer else None)
@@ -120,33 +122,31 @@ def _assess(experts: Experts, fits: Sequence[Fit], trials: Sequence[Trial], trut
     left_out = reduction.noise * reduction.space.widths
     errors[[bool(basis and basis.ragged) for basis in reduction.bases]] = 0
     errors += left_out
+    for place, attribute in enumerate(space.labels):
+        if len(rows := np.flatnonzero(hidden[:, space.starts[attribute]])):
+            found = blend.probabilities(attribute, opinions.probabilities(place, rows))
+            errors[attribute] = _brier_score(found, truth.labels[rows, place]) * reduction.heights[attribute] ** 2
     return _Assessment(blend, errors, per_attribute(held_out.truth**2) + left_out, calibration.astype(np.float32))
 
 
-def _tabulate(
-    experts: Experts, blend: Blend, rows: Rows, hidden: Mask, wanted: bool, tick: Tick
-) -> tuple[tuple[Table, ...], Array]:
-    """The contingency tables that improve on the blend, if any are wanted, and each label's squared error."""
-    reduction, space = experts.reduction, experts.reduction.inner
-    tables: list[Table] = []
-    errors = np.full(len(space.labels), np.nan)
-    if len(space.labels):
-        shown = hide(rows, hidden, space)
-        opinions, search = (
-            experts.consult(shown.take(slice(len(hidden)))),
-            TableSearch(keys_of(shown, space), space, tick),
-        )
+def _brier_score(probabilities: Array, labels: Array) -> float:
+    return float(np.square(probabilities - (np.arange(probabilities.shape[1]) == labels[:, None])).sum() / len(labels))
+
+
+def _tabulate(experts: Experts, blend: Blend, rows: Rows, hidden: Mask, errors: Array, tick: Tick) -> tuple[Table, ...]:
+    """The contingency tables that improve on the blend. Updates the `errors` of their attributes."""
+    space, tables = experts.reduction.inner, []
+    shown, keys = hide(rows, hidden, space), keys_of(rows, space)
+    opinions, search = experts.consult(shown.take(slice(len(hidden)))), TableSearch(keys_of(shown, space), space, tick)
     for place, attribute in enumerate(space.labels.tolist()):
-        if len(held_out := np.flatnonzero(hidden[:, space.starts[attribute]])):
-            labels = rows.labels[held_out, place]
-            found = blend.probabilities(attribute, opinions.probabilities(place, held_out))
-            if wanted:
-                chosen, found = search.improve(attribute, found, held_out, labels)
-                tables += chosen
-            found[np.arange(len(labels)), labels] -= 1
-            errors[place] = np.square(found * reduction.heights[attribute]).sum() / len(labels)
-    keys = keys_of(rows, space)
-    return tuple(table.counted(keys) for table in tables), errors
+        held_out = np.flatnonzero(hidden[:, space.starts[attribute]])
+        labels = rows.labels[held_out, place]
+        found = blend.probabilities(attribute, opinions.probabilities(place, held_out))
+        chosen, found = search.improve(attribute, found, held_out, labels)
+        tables += [table.counted(keys) for table in chosen]
+        if chosen:
+            errors[attribute] = _brier_score(found, labels) * experts.reduction.heights[attribute] ** 2
+    return tuple(tables)
 
 
 def _sample(X: Matrix, reduction: Reduction, rng: np.random.Generator, tick: Tick) -> Rows:

@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
+from scipy.spatial import procrustes
 
+from benchmarks.datasets import tilted_clusters
 from solid_pg.methods.network.training import train
 from solid_pg.methods.space import Space
 
@@ -63,7 +65,7 @@ def test_fills_beat_the_mean_and_leave_present_cells_alone(kind):
 
 
 def test_typing_errors_spoil_no_fill_and_stay_as_they_are():
-    X = flat(600, 8)
+    X = flat(300, 8)
     typed = np.where(np.random.default_rng(2).random(X.shape) < 0.01, X * 1e4, X)
     Y = blanked(typed, 0.2)
     network = train(Y, space_of(*[1] * 8))
@@ -82,6 +84,31 @@ def test_a_row_that_is_large_throughout_gets_large_fills():
     giants = np.isnan(Y[::100])
     assert giants.any()
     assert np.linalg.norm((filled - X)[::100][giants]) < 0.2 * np.linalg.norm(X[::100][giants])
+
+
+def test_a_long_tail_and_a_small_group_of_extreme_rows_are_mapped_but_a_glitch_is_not():
+    X = flat(500, 8)
+    X[:, 7] = np.exp(1.5 * np.random.default_rng(3).standard_normal(500))
+    X[:6, :2] += 20 * 2 * X[:, :2].std(axis=0)
+    left, values, _ = np.linalg.svd(X - X.mean(axis=0), full_matrices=False)
+    typed = X.copy()
+    typed[9, 0] = 1e5
+    codes = train(typed, space_of(*[1] * 8), hidden=0).embed(typed)
+    assert procrustes(codes, left[:, :2] * values[:2])[2] < 0.001
+
+
+def test_each_cluster_gets_a_covariance_of_its_own():
+    X, space, model = tilted_clusters(1000)
+    Y = blanked(X, 0.2)
+    best = np.sqrt(np.mean((model.complete(Y)[0] - X)[np.isnan(Y)] ** 2))
+    assert error(train(Y, space, hidden=0), Y, X) < 1.25 * best
+
+
+def test_a_table_without_rows_gets_a_neutral_network():
+    space = Space((1, 1, 3), ("l2", "category", "l2"), (1.0,) * 3)
+    network, rows = train(np.zeros((0, 5), "f4"), space), np.array([[np.nan, np.nan, 1, 2, 3]], "f4")
+    assert network.reconstruct(rows)[0].tolist() == [[0, 0, 1, 2, 3]]
+    assert not network.embed(rows).any()
 
 
 def test_held_out_errors_and_variances_predict_the_error_on_new_rows():
@@ -107,13 +134,13 @@ def test_single_elements_of_an_array_are_masked_one_by_one(width):
 def test_centres_follow_a_curve_that_no_plane_fits():
     X = curved(600)
     Y = blanked(X, 0.15)
-    network = train(Y, space_of(*[1] * 6))
+    network = train(Y, space_of(*[1] * 6), hidden=0)
     assert network.shape.endswith("centres")
     assert error(network, Y, X) < 0.25 * X.std()
 
 
 def test_five_layers_beat_the_linear_network_on_products():
-    factors = np.random.default_rng(0).standard_normal((1000, 5))
+    factors = np.random.default_rng(0).standard_normal((600, 5))
     X = np.hstack([factors, factors * np.roll(factors, 1, axis=1)]).astype("f4")
     Y = blanked(X, 0.1)
     space = space_of(*[1] * 10)
