@@ -14,7 +14,8 @@ INTERVAL = (0.05, 0.95)
 
 _STEPS = (0, 0.1, 0.25, 0.5, 0.75, 0.9, 1)
 _BLENDS = np.array([((1 - m) * (1 - s), (1 - m) * s, m) for m, s in product((0, 0.05, 0.25, 0.5, 1), _STEPS)], "f4")
-_SHARPNESSES = 1.2 ** np.array([0, -1, 1, -2, 2, -3, 3, 4, 5, 6], np.float32)  # a tie keeps the first
+_SHARPNESSES = 1.1 ** np.arange(-6, 9, dtype=np.float32)
+_SHARPNESS_PRIOR = 0.12  # the standard deviation of its logarithm: the experts are nearly calibrated already
 _SPREADS = 1.04 ** np.arange(-12, 25)
 _LEVELS = np.array([INTERVAL[0], 0.25, 0.5, 0.75, INTERVAL[1]])
 # What suits all attributes counts as this many held-out cells of each, so that a few cells cannot decide alone.
@@ -122,5 +123,6 @@ def _fit_labels(opinions: Opinions, held_out: list[Array], targets: Array, blend
     for weight, (probabilities, cells) in zip(weights, found, strict=True):
         blended = np.einsum("e,erl->rl", weight, probabilities)
         # The floor keeps one surprise, such as a label seen nowhere else, from deciding.
-        losses.append(np.column_stack([-np.log(_sharpened(blended, s)[cells] + 1e-3) + 1e-3 for s in _SHARPNESSES]))
-    return weights, _SHARPNESSES[_pooled(losses).argmin(axis=1)]
+        losses.append([-np.log(_sharpened(blended, s)[cells] + 1e-3).sum() for s in _SHARPNESSES])
+    prior = 0.5 * np.square(np.log(_SHARPNESSES) / _SHARPNESS_PRIOR)
+    return weights, _SHARPNESSES[(np.array(losses) + prior).argmin(axis=1)]

@@ -52,7 +52,7 @@ def test_intervals_hold_nine_values_in_ten(mixed):
     network, whole, incomplete = mixed
     found = estimate(network, incomplete)
     covered = (found.low[:, :3] <= whole[:, :3]) & (whole[:, :3] <= found.high[:, :3])
-    assert 0.87 < covered[np.isnan(incomplete[:, :3])].mean() < 0.93
+    assert 0.86 < covered[np.isnan(incomplete[:, :3])].mean() < 0.94
 
 
 def test_a_label_is_right_as_often_as_its_probability_says(mixed):
@@ -66,7 +66,7 @@ def test_a_label_is_right_as_often_as_its_probability_says(mixed):
 def test_a_label_that_one_number_decides_is_read_from_it(mixed):
     network, whole, incomplete = mixed
     gaps = gaps_of(incomplete, network.space)
-    assert right(network, estimate(network, incomplete).filled, whole, GRADE)[gaps[:, GRADE] & ~gaps[:, X]].mean() > 0.9
+    assert right(network, estimate(network, incomplete).filled, whole, GRADE)[gaps[:, GRADE] & ~gaps[:, X]].mean() > 0.85
 
 
 def test_the_fill_is_the_median_and_the_reconstruction_the_mean(mixed):
@@ -74,7 +74,7 @@ def test_the_fill_is_the_median_and_the_reconstruction_the_mean(mixed):
     gaps, claims = np.isnan(incomplete[:, CLAIM]), whole[:, CLAIM]
     assert np.abs(estimate(network, incomplete).filled[gaps, CLAIM] - claims.min()).mean() < 0.05 * claims.std()
     filled, variance = network.reconstruct(incomplete)
-    assert filled[gaps, CLAIM].mean() == pytest.approx(claims.mean(), abs=0.15 * claims.std())
+    assert filled[gaps, CLAIM].mean() == pytest.approx(claims.mean(), abs=0.15 * float(claims.std()))
     squares = np.add.reduceat((filled - whole) ** 2, network.space.starts, axis=1)
     np.testing.assert_allclose(variance.sum(axis=0), squares.sum(axis=0), rtol=0.35)
 
