@@ -26,8 +26,9 @@ from solid_pg.engine.index.catch_up import CatchUp
 from solid_pg.engine.index.design import Design
 from solid_pg.engine.index.encoder_sql import EncoderSql
 from solid_pg.engine.index.filter_sql import write_filter
-from solid_pg.engine.index.ranking_sql import write_measure
-from solid_pg.engine.index.search_sql import PUBLIC, SearchSql
+from solid_pg.engine.index.measure_sql import write_measure
+from solid_pg.engine.index.search_sql import SearchSql
+from solid_pg.engine.index.overloads import PUBLIC, write_overloads
 from solid_pg.engine.index.settings import IndexSettings
 from solid_pg.engine.index.side_table import SideTable
 from solid_pg.errors import NOT_READY, UNSUPPORTED, SolidError
@@ -135,7 +136,7 @@ def _build(
         rows = side.fill(db, replace=False)
         db.notice(f"{relation.label}: building the graph over {rows} rows")
         db.elevated(lambda: side.finish(db))
-        db.elevated(SearchSql(design).write_search)
+        db.elevated(SearchSql(design).write)
         settings, trial = calibrated(db, design, rows)
         design = replace(design, settings=settings)
         db.elevated(lambda: write_named(design))
@@ -159,14 +160,14 @@ def _write_objects(db: Backend, design: Design) -> None:
     SideTable(design).create(db)
     write_measure(design, query)
     write_filter(design)
+    triggers.write_function(design)
 
 
 def write_named(design: Design) -> None:
     """The functions that hold the names of columns."""
     triggers.write_function(design)
-    search = SearchSql(design)
-    search.write_search()
-    search.write_overloads()
+    SearchSql(design).write()
+    write_overloads(design)
 
 
 def stored(db: Backend, relation: Relation) -> Design:

@@ -9,7 +9,7 @@ from solid_pg.engine.attributes.base import Attribute, Coded
 from solid_pg.engine.attributes.packing import Packing, operands
 from solid_pg.engine.db.functions import Functions
 from solid_pg.engine.db.quoting import ident
-from solid_pg.engine.db.relation import Key, Relation
+from solid_pg.engine.db.relation import Key, Relation, unused
 from solid_pg.engine.index.settings import IndexSettings
 from solid_pg.methods.index.basis import Projection
 from solid_pg.methods.index.training import Coder
@@ -68,6 +68,17 @@ class Design:
     @property
     def side(self) -> str:
         return self.name("sketches")
+
+    @property
+    def table(self) -> str:
+        """SQL for the user's table as a regclass, which follows a rename."""
+        return f"{self.name('table')}()"
+
+    @cached_property
+    def result(self) -> dict[str, str]:
+        """The columns that a search returns, and their types."""
+        key = {column.name: column.sql_type for column in self.key.columns}
+        return key | {unused("distance", key): "double precision"}
 
     @property
     def pgvector(self) -> str:

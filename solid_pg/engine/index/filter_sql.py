@@ -24,7 +24,7 @@ def write_filter(design: Design) -> str:
 
     The sub-query reads `params` from $1. The filter sees the table alone, under the caller's `search_path`.
     """
-    table = f"{design.name('table')}()::pg_catalog.oid"
+    table = f"{design.table}::pg_catalog.oid"
     return design.functions.plpgsql(
         "filter",
         ["filter text", "params text[]"],

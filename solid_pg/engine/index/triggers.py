@@ -18,7 +18,7 @@ def write_function(design: Design) -> None:
     It then holds the columns' names, and is written again after a rename. Elsewhere it belongs to the table's owner,
     and nothing would write it again, so it leaves the names to bound functions.
     """
-    functions, side, table = design.functions, design.side, f"{design.name('table')}()"
+    functions, side, table = design.functions, design.side, design.table
     keyed = design.same_key("s.{}".format, "entry.{}".format)
 
     def read(row: str) -> str:
