@@ -27,8 +27,8 @@ from solid_pg.engine.index.design import Design
 from solid_pg.engine.index.encoder_sql import EncoderSql
 from solid_pg.engine.index.filter_sql import write_filter
 from solid_pg.engine.index.measure_sql import write_measure
-from solid_pg.engine.index.search_sql import SearchSql
-from solid_pg.engine.index.overloads import PUBLIC, write_overloads
+from solid_pg.engine.index.overloads import write_overloads
+from solid_pg.engine.index.search_sql import PUBLIC, SearchSql
 from solid_pg.engine.index.settings import IndexSettings
 from solid_pg.engine.index.side_table import SideTable
 from solid_pg.errors import NOT_READY, UNSUPPORTED, SolidError

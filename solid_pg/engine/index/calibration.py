@@ -7,9 +7,9 @@ import numpy as np
 from solid_pg.engine.db.database import Backend
 from solid_pg.engine.db.quoting import ident, jsonb, literal
 from solid_pg.engine.index.design import Design, Graph
-from solid_pg.engine.index.statements import CHECKED
 from solid_pg.engine.index.settings import IndexSettings
 from solid_pg.engine.index.side_table import SideTable
+from solid_pg.engine.index.statements import CHECKED
 
 # Of a single round. Its sampling error must fit between this and 0.95.
 _TARGET = 0.975

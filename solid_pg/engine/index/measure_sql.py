@@ -32,5 +32,3 @@ def write_measure(design: Design, query: JsonQuery) -> None:
         f"SELECT {', '.join(sql for _, sql in results.values())} FROM {design.relation.sql} t WHERE {found}",
         "STABLE PARALLEL " + ("SAFE" if all(attribute.parallel for attribute in design.attributes) else "UNSAFE"),
     )
-
-

@@ -4,18 +4,7 @@ from solid_pg.engine.db.database import value
 from solid_pg.engine.db.functions import drop_public
 from solid_pg.engine.db.quoting import ident
 from solid_pg.engine.index.design import Design
-
-SET_ASIDE = "_format1"
-"""Ends the name of an overload that a migration had to keep for a user's view."""
-PUBLIC = tuple(name + suffix for name in ("solid_knn", "solid_range") for suffix in ("", SET_ASIDE))
-OPTIONS = {
-    "filter text": "NULL",
-    "params text[]": "NULL",
-    "weights jsonb": "NULL",
-    "exact boolean": "false",
-    "candidates integer": "NULL",
-    "after jsonb": "NULL",
-}
+from solid_pg.engine.index.search_sql import OPTIONS, PUBLIC
 
 _SAME_RESULT = """
 SELECT proargnames[pronargs + 1:] = $2 AND proallargtypes[pronargs + 1:] = $3::regtype[]::oid[]
@@ -38,7 +27,12 @@ def write_overloads(design: Design) -> None:
         for name, extent, select, comment in (
             ("solid_knn", "k integer", f"{size}, NULL{after} n", "The k nearest rows"),
             # A round on the graph also gives the first rows beyond the radius, to show that it was accepted.
-            ("solid_range", "radius double precision", f"NULL, {size}{after} n WHERE n.distance <= {size}", "The rows within a distance"),
+            (
+                "solid_range",
+                "radius double precision",
+                f"NULL, {size}{after} n WHERE n.distance <= {size}",
+                "The rows within a distance",
+            ),
         ):
             parameters = [f"q {relation.sql}", *head, extent, *options]
             body = f"SELECT n.* FROM {before}{select}"

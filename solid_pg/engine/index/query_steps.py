@@ -1,6 +1,5 @@
 """The search function's steps from its arguments to the variables that the ranking's statements read."""
 
-from solid_pg.engine.index.ranking_sql import FLOAT
 from collections.abc import Iterable
 
 import numpy as np
@@ -9,9 +8,9 @@ from solid_pg.engine import limits
 from solid_pg.engine.db.quoting import array, literal, text_array
 from solid_pg.engine.index.code_sql import probe
 from solid_pg.engine.index.design import Design
+from solid_pg.engine.index.ranking_sql import FLOAT
 from solid_pg.engine.index.vectors import Vectors
 from solid_pg.methods.index.sketch import learnt, signs
-
 
 
 def _floats(values: Iterable[float]) -> str:
@@ -65,7 +64,10 @@ class QuerySteps:
         design = self._design
         *keys, distance = map(literal, design.result)
         last = ", ".join(f"'{key}', after -> {name}" for key, name in zip(design.keys, keys, strict=True))
-        alone = "".join(f"\n    graph := CASE WHEN w[{p + 1}] = 1 THEN {i} ELSE graph END;" for i, p in enumerate(design.settings.alone, 1))
+        alone = "".join(
+            f"\n    graph := CASE WHEN w[{p + 1}] = 1 THEN {i} ELSE graph END;"
+            for i, p in enumerate(design.settings.alone, 1)
+        )
         hint = literal(f"Give a JSON object with the keys {', '.join(design.result)}.")
         return f"""IF k IS NULL AND radius IS NULL THEN
     RAISE invalid_parameter_value USING MESSAGE = 'k or the radius is NULL', HINT = 'Give a number.';
@@ -127,7 +129,9 @@ END IF;"""
         pairs = list(zip(design.labels, basis.mismatches, strict=True))
         fitted = [design.weights[position] * mismatch for position, mismatch in pairs]
         slots = f"unnest(mismatches, '{{{','.join(map(str, basis.slots))}}}'::integer[]) u(m, slots)"
-        differing = v.apply("-", v.constant([1] * basis.slots.sum()), v.apply("*", "own_labels", v.constant(learnt(basis))))
+        differing = v.apply(
+            "-", v.constant([1] * basis.slots.sum()), v.apply("*", "own_labels", v.constant(learnt(basis)))
+        )
         return f"""IF shift > 0 THEN
     mismatches := {array(f"w[{position + 1}] * {literal(mismatch)}" for position, mismatch in pairs)};
     label_costs := {v.of(f"ARRAY(SELECT m FROM {slots}, generate_series(1, slots))")};

@@ -7,12 +7,8 @@ but keywords, gives built-in operators their exact types, and qualifies whatever
 
 from collections.abc import Mapping
 
-from solid_pg.engine import limits
-from solid_pg.engine.attributes.base import FLOOR, Operand
-from solid_pg.engine.db.functions import metric_helper
-from solid_pg.engine.db.quoting import ident, literal
-from solid_pg.engine.distance.query_sql import JsonQuery
-from solid_pg.engine.index.design import Design, Graph, VectorPart
+from solid_pg.engine.db.quoting import literal
+from solid_pg.engine.index.design import Design, VectorPart
 from solid_pg.engine.index.encoder_sql import POSITION_BITS
 from solid_pg.engine.index.vectors import Vectors
 from solid_pg.methods.index.sketch import vector_factor
@@ -65,9 +61,7 @@ class RankingSql:
             # A little more is taken off than single precision can have added, so that a match is at exactly 0.
             matched = f"""(SELECT pg_catalog.sum({x["mismatches"]}[(h & {POSITION_BITS}::bigint)::integer + 1])
                            FROM pg_catalog.unnest({x["own_rare"]}) h WHERE h = ANY (s.rare)) * {literal(1 + 3e-7)}"""
-            terms.append(
-                f"CASE WHEN {self.shares_rare} THEN greatest({differing} - {matched}, 0) ELSE {differing} END"
-            )
+            terms.append(f"CASE WHEN {self.shares_rare} THEN greatest({differing} - {matched}, 0) ELSE {differing} END")
         return " + ".join(terms) or ZERO
 
     @property
@@ -149,4 +143,3 @@ class RankingSql:
             later = f"(s.{key} {equal.replace('.=)', '.>)')} {last} OR s.{key} {equal} {last} AND {later})"
         last = x["last_distance"]
         return f"({last} IS NULL OR {distance} > {last} OR {distance} = {last} AND {later})"
-

@@ -12,10 +12,21 @@ from solid_pg.engine.db.database import SAFE_PATH, value
 from solid_pg.engine.db.quoting import array, literal
 from solid_pg.engine.index import guards_sql
 from solid_pg.engine.index.design import Design, Graph
-from solid_pg.engine.index.overloads import OPTIONS
 from solid_pg.engine.index.query_steps import QuerySteps
 from solid_pg.engine.index.ranking_sql import FILTERED, FLOAT, RankingSql
 from solid_pg.engine.index.statements import CHECKED, graph_round, scan
+
+SET_ASIDE = "_format1"
+"""Ends the name of an overload that a migration had to keep for a user's view."""
+PUBLIC = tuple(name + suffix for name in ("solid_knn", "solid_range") for suffix in ("", SET_ASIDE))
+OPTIONS = {
+    "filter text": "NULL",
+    "params text[]": "NULL",
+    "weights jsonb": "NULL",
+    "exact boolean": "false",
+    "candidates integer": "NULL",
+    "after jsonb": "NULL",
+}
 
 # A candidate costs about as much as scanning 25 sketches, and a search may need several rounds.
 _SKETCHES_PER_CANDIDATE = 50
@@ -52,7 +63,9 @@ class SearchSql:
         returns = f"TABLE ({', '.join(map(' '.join, columns))})"
         guards_sql.write_resume(design, parameters, returns)
         settings = f"SET search_path = {SAFE_PATH} SET plan_cache_mode = force_generic_plan SET enable_sort = off"
-        design.functions.plpgsql("search", parameters, returns, self._body(), f"STABLE ROWS 10 {settings} SET jit = off")
+        design.functions.plpgsql(
+            "search", parameters, returns, self._body(), f"STABLE ROWS 10 {settings} SET jit = off"
+        )
 
     def _answer(self, statement: Callable[[RankingSql], str]) -> str:
         """The statement as it stands, or with the caller's filter in it."""
@@ -77,7 +90,9 @@ END IF;"""
     def _first_round(self) -> str:
         """The build measured `usual` for 10 answers beside the row itself, and for the table's size then."""
         settings = self._design.settings
-        counts, reaches = (array(f"{literal(x)}::{FLOAT}" for x in xs) for xs in (settings.candidates, settings.reaches))
+        counts, reaches = (
+            array(f"{literal(x)}::{FLOAT}" for x in xs) for xs in (settings.candidates, settings.reaches)
+        )
         return f"""usual := CASE WHEN FOUND OR graph > 0 THEN ({counts})[COALESCE(graph, 0) + 1] ELSE {literal(settings.unstored)} END
     * greatest(stored / {max(settings.table_rows, 1)}, 1) ^ {_GROWTH} * greatest(k, {CHECKED}) / {CHECKED + 1};
 reach := ({reaches})[COALESCE(graph, 0) + 1];"""
@@ -86,7 +101,9 @@ reach := ({reaches})[COALESCE(graph, 0) + 1];"""
         design, steps, most = self._design, self._steps, limits.NEIGHBOURS
         own = ", ".join(f"own_{column}" for column in design.sketch_columns)
         variables = self._shared | dict.fromkeys(("shift", "stored", "matching", "widest"), FLOAT)
-        variables |= {"graph": "integer", "answers": "bigint"} | dict.fromkeys(("filtered", "beam", "walk", "ignored"), "text")
+        variables |= {"graph": "integer", "answers": "bigint"} | dict.fromkeys(
+            ("filtered", "beam", "walk", "ignored"), "text"
+        )
         digest = design.name("digest")
         resume = f"RETURN QUERY SELECT * FROM {design.name('resume')}(q, query, {guards_sql.PASSED});"
         restricted = f"pg_catalog.row_security_active({design.table}::pg_catalog.oid)"

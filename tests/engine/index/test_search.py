@@ -53,7 +53,7 @@ def test_answers_are_whole_and_nearest_first(shop, k):
     found, exact = search(shop, f"solid_knn(q, {k})"), search(shop, f"solid_knn(q, {ROWS}, exact => true)")
     assert len(found) == min(k, ROWS)
     assert list(found.values()) == sorted(found.values())
-    assert found == pytest.approx({key: exact[key] for key in found}, abs=1e-5)
+    assert found == {key: exact[key] for key in found}
 
 
 @pytest.mark.parametrize(
@@ -126,6 +126,9 @@ def test_a_json_query_equals_the_row(shop):
         ("solid_knn(q, -1)", "k is -1"),
         ("solid_knn(q, NULL::integer)", "is NULL"),
         ("solid_range(q, 'NaN'::float8)", "radius is NaN"),
+        ("""solid_knn(q, '{"id": 1}'::jsonb, 1)""", "names no attribute"),
+        ("solid_knn(q, NULL::jsonb, 1)", "must be a JSON object"),
+        ("""solid_knn(q, 1, after => '{"id": 3}')""", "after must be the last row"),
         ("solid_knn(q, 1, candidates => 0)", "candidates is 0"),
         ("solid_knn(q, 1, filter => 'colour = 1')", 'column "colour" does not exist'),
         ("solid_knn(q, 1, filter => 'id IN (TABLE nowhere)')", 'relation "nowhere" does not exist'),
@@ -187,3 +190,38 @@ def test_more_dimensions_than_hnsw_takes(db):
     truth = np.argsort(np.linalg.norm(values - values[4], axis=1))[:10]
     found = column(db, "SELECT n.id FROM wide q, solid_knn(q, 10) n WHERE q.id = 4")
     assert len(set(found) & set(truth)) >= 9
+
+
+def test_absent_keys_do_not_count_and_null_is_unknown(shop):
+    price = one(shop, "SELECT price FROM items WHERE id = 5")
+    search = "SELECT id, distance FROM solid_knn(NULL::items, %s::jsonb, 5)"
+    by_price = shop.execute(search, [f'{{"price": {price!r}}}']).fetchall()
+    assert by_price[0] == (5, 0)
+    assert shop.execute(search, [f'{{"price": {price!r}, "stock": null}}']).fetchone()[1] > 0.01
+
+
+def test_a_parameter_is_told_from_what_looks_like_one(shop):
+    condition = (
+        """id = $1::integer AND '$2' || $x$ $3 $x$ || E'\\'$4' <> '' AND (SELECT 1 AS "$5") = 1 /* $6 */ -- $7"""
+    )
+    assert column(shop, "SELECT id FROM solid_knn(NULL::items, 5, %s, '{9}')", condition) == [9]
+    many = f"id IN ({', '.join(f'${i}::integer' for i in range(1, 501))})"
+    assert (
+        one(shop, "SELECT count(*) FROM solid_knn(NULL::items, 999, %s, %s)", many, [str(i) for i in range(500)]) == 500
+    )
+
+
+def test_labels_match_exactly_however_many_and_a_rare_one_is_not_learnt(db):
+    db.execute(
+        """CREATE TABLE places AS SELECT i AS id, 'D' || i % 100 AS district, i % 100 + sin(i) AS east
+           FROM generate_series(1, 1500) i;
+           INSERT INTO places VALUES (0, 'hidden', 3), (-1, NULL, 3); ALTER TABLE places ADD PRIMARY KEY (id)"""
+    )
+    index(db, "places", "")
+    found = """SELECT count(*) FROM generate_series(0, 99) d, solid_knn(NULL::places, jsonb_build_object('district', 'D' || d), 15) n
+               WHERE id % 100 = d AND distance = 0"""
+    assert one(db, found) == 1_500
+    asked = (
+        "SELECT * FROM solid_knn(NULL::places, jsonb_build_object('district', %s::text, 'east', NULL), 999, 'id <> 0')"
+    )
+    assert db.execute(asked, ["hidden"]).fetchall() == db.execute(asked, ["never seen"]).fetchall()

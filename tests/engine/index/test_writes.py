@@ -114,6 +114,8 @@ def test_a_build_reports_its_choices_and_needs_a_key_and_a_fit(db):
         db.execute("CALL solid_create_index('items')")
     with pytest.raises(errors.ObjectNotInPrerequisiteState, match="keyless has no primary key"):
         index(db, "keyless")
+    with pytest.raises(errors.DatatypeMismatch, match='"price" in alone is not a vector'):
+        db.execute("CALL solid_fit('items'); CALL solid_create_index('items', alone => '{price}')")
     heard = notices(db)
     report_every_step(db)
     index(db)
@@ -212,3 +214,14 @@ def test_a_build_says_how_much_memory_its_graph_needs(db):
     db.execute("INSERT INTO items (id, price) SELECT i, i % 97 FROM generate_series(100, 3000) i")
     db.execute("CALL solid_create_index('items')")
     assert any("SET maintenance_work_mem = '20MB'" in notice for notice in heard)
+
+
+def test_an_empty_table_can_be_indexed_and_searches_its_later_rows(db):
+    make_items(db, 50)
+    db.execute("TRUNCATE items")
+    index(db, options=", columns => '{photo,price,stock,kind}'")
+    db.execute("INSERT INTO items TABLE whole; UPDATE items SET price = NULL, kind = NULL WHERE id = 1")
+    assert_current(db)
+    worst = """SELECT max(abs(distance / solid_dist(t, q) - 1)) FROM items q, solid_knn(q, 50) n JOIN items t USING (id)
+               WHERE q.id = 5 AND t.id NOT IN (1, 5)"""
+    assert one(db, worst) < 1e-5
