@@ -22,12 +22,18 @@ CREATE TABLE solid._parts (
     changes bigint,
     partitions regclass[] NOT NULL,
     created_at timestamp with time zone NOT NULL DEFAULT pg_catalog.clock_timestamp(),
+    imported boolean NOT NULL DEFAULT false,
+    -- What solid._survey found when the part was made.
+    table_rows double precision,
+    quantiles double precision[],
+    -- The names that its generated code holds as text: see solid._enum_labels.
+    vector_schema text,
+    enum_labels jsonb,
     PRIMARY KEY (relation, kind, name)
 );
 -- With no policy, this holds even against default privileges and GRANT ON ALL TABLES.
 ALTER TABLE solid._parts ENABLE ROW LEVEL SECURITY;
 COMMENT ON TABLE solid._parts IS 'Each model, network and index. Read the views instead.';
-SELECT pg_catalog.pg_extension_config_dump('solid._parts', '');
 
 CREATE FUNCTION solid._partitions(relation regclass) RETURNS regclass[]
 LANGUAGE sql STABLE PARALLEL SAFE

@@ -1,40 +1,23 @@
-CREATE VIEW solid._states AS
-SELECT relation, kind, name, prefix, clock_timestamp() - created_at AS age, rows_changed, drift,
-       -- ENABLE TRIGGER does not bring back ALWAYS, so it shows that writes may have been missed.
-       CASE WHEN format < 2 THEN 'needs converting'
-            WHEN kind = 'index' AND (
-                SELECT count(*) FILTER (WHERE tgrelid = relation) < 3 OR bool_or(tgenabled <> 'A')
-                FROM pg_catalog.pg_trigger
-                WHERE tgrelid = ANY ((relation || solid._partitions(relation))::oid[]) AND tgname ^@ '_solid_pg_'
-            ) THEN 'may have missed writes'
-            WHEN kind = 'index' AND EXISTS (
-                SELECT FROM pg_catalog.pg_inherits JOIN pg_catalog.pg_class ON oid = inhrelid
-                WHERE inhparent = relation AND NOT relispartition
-            ) THEN 'misses inheritance children'
-            WHEN rows_changed > 0.2 * (settings -> 'table_rows')::bigint THEN 'stale'
-            ELSE 'ok' END AS health
-FROM solid._visible, solid._changes(relation) counted,
-     -- The counters start again after a crash or a restore.
-     LATERAL (SELECT CASE WHEN counted >= changes THEN counted - changes ELSE counted END) c(rows_changed),
-     LATERAL (
-         SELECT max(GREATEST(
-             abs(1 - s.null_frac - (a -> 'present')::double precision),
-             CASE WHEN s.most_common_vals IS NULL AND t.atttypid = ANY ('{int2,int4,int8,float4,float8}'::regtype[])
-                  THEN abs(bounds[(cardinality(bounds) + 1) / 2]::numeric - (a -> 'centre')::numeric)
-                       / (a -> 'scale')::numeric END))
-         FROM jsonb_array_elements(attributes) WITH ORDINALITY e(a, position)
-         JOIN pg_catalog.pg_class r ON r.oid = relation
-         JOIN pg_catalog.pg_namespace n ON n.oid = r.relnamespace
-         JOIN pg_catalog.pg_attribute t ON t.attrelid = r.oid AND t.attname = columns[position]::name
-         JOIN pg_catalog.pg_stats s ON (s.schemaname, s.tablename, s.attname) = (n.nspname, r.relname, t.attname),
-         LATERAL (SELECT s.histogram_bounds::text::text[]) h(bounds)
-     ) d(drift);
-COMMENT ON VIEW solid._states IS 'The state of each part, by its prefix.';
+CREATE FUNCTION solid._due(target regclass) RETURNS boolean
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    tag text := (SELECT left(prefix, 14) FROM solid._usable WHERE relation = target LIMIT 1);
+BEGIN
+    RETURN NOT solid._trusted(target) OR row_security_active(target)
+        OR EXISTS (SELECT FROM pg_class WHERE relnamespace = 'solid'::regnamespace AND relkind = 'r'
+                   AND relname BETWEEN tag::name AND (tag || '~')::name
+                   AND NOT EXISTS (SELECT FROM solid._usable WHERE prefix = left(relname, 23) COLLATE "default"))
+        OR EXISTS (SELECT FROM solid._states WHERE relation = target
+                   AND (health <> 'ok' OR (kind = 'index' AND large AND solid._differs(relation, prefix, true))));
+END
+$$;
+COMMENT ON FUNCTION solid._due IS 'False if a table surely needs no maintenance, and has no replaced side table.';
 
-CREATE VIEW solid.status AS
-SELECT relation, kind, NULLIF(name, '') AS name, age, rows_changed, drift, bytes AS index_bytes, health
-FROM solid._states LEFT JOIN (SELECT relation, 'index' AS kind, bytes FROM solid.indexes) i USING (relation, kind);
-COMMENT ON VIEW solid.status IS 'The age, rows changed since, drift and health of each model, network and index.';
+CREATE FUNCTION solid._maintain(arguments jsonb) RETURNS jsonb
+LANGUAGE sql VOLATILE PARALLEL UNSAFE
+RETURN CASE WHEN (arguments ->> 'force')::boolean OR solid._due((arguments ->> 'relation')::oid)
+            THEN solid._call('maintain', arguments) END;
+COMMENT ON FUNCTION solid._maintain IS 'Maintains one table.';
 
 CREATE PROCEDURE @extschema@.solid_maintain(force boolean DEFAULT false) LANGUAGE plpython3u AS $$
 from solid_pg import plpython
@@ -47,6 +30,7 @@ LANGUAGE plpgsql STABLE PARALLEL UNSAFE SET search_path = pg_catalog, pg_temp AS
 DECLARE
     extension text := (SELECT extversion FROM pg_extension WHERE extname = 'solid_pg');
     pgvector text := (SELECT extversion FROM pg_extension WHERE extname = 'vector');
+    available text := (SELECT default_version FROM pg_available_extensions WHERE name = 'vector');
     release integer[] := string_to_array(substring(pgvector FROM '^[0-9.]*[0-9]'), '.');
     python jsonb;
 BEGIN
@@ -60,7 +44,12 @@ BEGIN
     FROM (VALUES
         ('postgresql', current_setting('server_version'), true, NULL, NULL),
         ('pgvector', pgvector, release >= '{0,7}', 'Update pgvector to 0.7 or later.',
-         CASE WHEN release < '{0,8,4}' THEN 'Optional: pgvector 0.8.4 mends HNSW faults in parallel builds and vacuum.' END),
+         CASE WHEN release < string_to_array(substring(available FROM '^[0-9.]*[0-9]'), '.')::integer[]
+              THEN format('The server has pgvector %s. Run ALTER EXTENSION vector UPDATE.', available)
+              WHEN release < '{0,8,4}'
+              THEN 'pgvector before 0.8.4 has known faults in HNSW vacuum and parallel builds. Install a newer one '
+                   '(on Debian or Ubuntu, from the PGDG repository), then run ALTER EXTENSION vector UPDATE. '
+                   'On the embedded server, solid-pg server update takes the newest that conda-forge has.' END),
         ('extension', extension, true, NULL, NULL),
         ('package', python ->> 'package', python ->> 'package' = extension,
          'Run solid-pg install, then ALTER EXTENSION solid_pg UPDATE in a new connection.', NULL)
@@ -84,7 +73,3 @@ LANGUAGE sql BEGIN ATOMIC
 END;
 COMMENT ON PROCEDURE @extschema@.solid_import IS
     'Gives a table an exported model and its networks, and indexes it with the exported coder.';
-
-CREATE FUNCTION solid._maintain(arguments jsonb) RETURNS jsonb
-LANGUAGE sql VOLATILE PARALLEL UNSAFE RETURN solid._call('maintain', arguments);
-COMMENT ON FUNCTION solid._maintain IS 'Maintains one table.';

@@ -17,5 +17,7 @@ $$;
 -- They may also have closed functions, and every role's DDL calls some of these.
 GRANT USAGE ON SCHEMA solid TO PUBLIC;
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA solid TO PUBLIC;
-GRANT SELECT ON solid._usable, solid._owned, solid._altered, solid.models, solid.attributes, solid.factors,
-    solid.correlations, solid.networks, solid.network_errors, solid.indexes, solid.status TO PUBLIC;
+GRANT SELECT ON solid._usable, solid._owned, solid._states, solid._dumped, solid._dumpable,
+    solid.models, solid.attributes, solid.factors, solid.correlations, solid.networks, solid.network_errors,
+    solid.indexes, solid.status TO PUBLIC;
+GRANT INSERT ON solid._removals TO PUBLIC;

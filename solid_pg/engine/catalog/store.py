@@ -5,14 +5,14 @@ The extension keeps them all in `solid._parts`. A client keeps a table's own in 
 
 import json
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 from solid_pg.engine.catalog.records import FORMAT, Part, S, check_format
-from solid_pg.engine.db.database import Backend, Row, value
-from solid_pg.engine.db.functions import TAG_LENGTH, Functions, drop_private, new_prefix
-from solid_pg.engine.db.quoting import dumps, ident
+from solid_pg.engine.db.database import EXACT_TEXT, Backend, Row, changed, value
+from solid_pg.engine.db.functions import TAG_LENGTH, Functions, new_prefix
+from solid_pg.engine.db.quoting import body, dumps, ident, literal
 from solid_pg.engine.db.relation import Relation
-from solid_pg.errors import LOCK_NOT_AVAILABLE
 
 GENERATED = "^solid_[0-9a-f]{8}_"
 """The names of generated objects."""
@@ -63,7 +63,7 @@ def require(db: Backend, relation: Relation, kind: type[S], name: str = "") -> P
 
 
 def lock(db: Backend, relation: Relation, *, wait: bool = True) -> bool:
-    """One change to a table's parts at a time, until the transaction ends."""
+    """One change to a table's parts at a time, until the transaction ends. solid._check_removal takes it too."""
     relation.require_owner()
     key = f"{_LOCK_CLASS}, {relation.oid}::oid::integer"
     if wait:
@@ -136,16 +136,38 @@ def save(db: Backend, relation: Relation, part: Part[S]) -> None:
         )
 
     db.elevated(write)
+    if db.in_extension:
+        _note_table(db, relation, part)
 
 
-def note_partitions(db: Backend, prefix: str) -> None:
-    """Record that an index covers the partitions which its table has now."""
-    update = "UPDATE solid._parts SET partitions = solid._partitions(relation) WHERE prefix = $1"
-    db.elevated(lambda: db.rows(update, prefix))
+def _note_table(db: Backend, relation: Relation, part: Part[S]) -> None:
+    """Record what the table is like now, so that later changes can be told."""
+    with changed(db.rows, EXACT_TEXT):
+        [found] = db.rows(
+            "SELECT table_rows::text, quantiles::text FROM solid._survey($1::oid, $2)",
+            str(relation.oid),
+            list(part.columns[: len(part.descriptions)]),
+        )
+    update = """UPDATE solid._parts
+                SET table_rows = $2::float8, quantiles = $3::float8[], imported = false,
+                    vector_schema = solid._vector_schema(), enum_labels = solid._enum_labels(relation, columns)
+                WHERE prefix = $1"""
+    db.elevated(lambda: db.rows(update, part.prefix, found["table_rows"], found["quantiles"]))
+    if part.settings.kind == "index":
+        db.elevated(lambda: db.rows("SELECT solid._watch(solid._partitions($1::oid))", str(relation.oid)))
+
+
+def retired(db: Backend, relation: Relation, kind: str) -> str | None:
+    """The prefix of the generation before a part's present one, if no query can still need it."""
+    select = f"""SELECT previous FROM {db.parts} p WHERE relation = $1::oid AND kind = $2 AND NOT EXISTS (
+                     SELECT FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()
+                     AND backend_type IS DISTINCT FROM 'autovacuum worker' AND age(backend_xmin) >= age(p.xmin))"""
+    found: str | None = db.elevated(lambda: value(db, select, str(relation.oid), kind))
+    return found
 
 
 def remove(db: Backend, prefix: str, then: Callable[[], object], *, wait: bool = False) -> None:
-    """Delete a part, call `then`, and drop the part's objects."""
+    """For a client: delete a part, call `then`, and drop the part's objects."""
 
     def delete() -> None:
         db.rows(f"DELETE FROM {db.parts} WHERE prefix = $1", prefix)
@@ -157,41 +179,12 @@ def remove(db: Backend, prefix: str, then: Callable[[], object], *, wait: bool =
 
 def sweep(db: Backend, prefix: str, *, wait: bool = False) -> None:
     """Drop a table's objects that no part needs. Unless told to wait, leave a side table that is being read."""
-    db.elevated(lambda: _sweep(db, prefix[:TAG_LENGTH], wait))
-
-
-def _sweep(db: Backend, tag: str, wait: bool) -> None:
-    schema = ident(db.schema)
-    db.rows("SELECT pg_stat_clear_snapshot()")
-    # A snapshot from before a part was stored still searches its forerunner's tables.
-    parts = db.rows(
-        f"""SELECT prefix, previous, created_at >= now() OR EXISTS (
-                SELECT FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()
-                AND backend_type IS DISTINCT FROM 'autovacuum worker' AND age(backend_xmin) >= age(p.xmin)) AS new
-            FROM {db.parts} p WHERE prefix ^@ $1""",
-        tag,
-    )
-    # After a schema-only dump, overloads that users' views may need call functions that belong to no part.
-    called = db.rows(
-        f"""SELECT DISTINCT left(ours.proname, {len(new_prefix())}) AS prefix FROM pg_proc ours
-            JOIN pg_depend ON (classid, refclassid, refobjid) = (ours.tableoid, ours.tableoid, ours.oid)
-            JOIN pg_proc overload ON overload.oid = objid
-            WHERE ours.pronamespace = $2::regnamespace AND ours.proname ^@ $1
-              AND NOT overload.proname ^@ $1 AND overload.proowner = ours.proowner""",
-        tag,
-        schema,
-    )
-    live = [part["prefix"] for part in parts + called]
-    drop_private(db, db.schema, tag, live + [part["previous"] for part in parts if part["previous"]])
-    for table in db.rows(
-        """SELECT oid::regclass::text AS name FROM pg_class
-           WHERE relnamespace = $3::regnamespace AND relkind = 'r' AND oid <> $4::regclass
-             AND relname ^@ $1 AND NOT relname ^@ ANY ($2) ORDER BY relname DESC""",
-        tag,
-        live + [part["previous"] for part in parts if part["previous"] and part["new"]],
-        schema,
-        db.parts,
-    ):
-        with db.attempt(*(() if wait else (LOCK_NOT_AVAILABLE,))):
-            db.rows(f"LOCK TABLE {table['name']} {'' if wait else 'NOWAIT'}")
-            db.rows(f"DROP TABLE {table['name']}")
+    tag = prefix[:TAG_LENGTH]
+    if db.in_extension:
+        db.elevated(lambda: db.rows(f"SELECT solid._sweep('solid._parts', $1, {literal(wait)})", tag))
+        return
+    package = Path(__file__).parents[2]
+    script = next(path for root in (package, package.parent) if (path := root / "sql/parts/62_sweep.sql").exists())
+    arguments = f"parts regclass := {literal(db.parts)}; tag text := {literal(tag)}; wait boolean := {literal(wait)};"
+    with changed(db.rows, {"client_min_messages": "warning"}):
+        db.rows("DO " + body(f"DECLARE {arguments} BEGIN {script.read_text().split('$sweep$')[1]}; END"))

@@ -1,4 +1,4 @@
-"""`solid_fit` and `solid_drop`, on the extension's catalog."""
+"""Fitting a table, and a client's way of dropping what it made."""
 
 from typing import Any
 
@@ -12,7 +12,6 @@ from solid_pg.engine.distance.settings import ModelSettings
 from solid_pg.engine.index import build as index
 from solid_pg.engine.index import search_sql
 from solid_pg.engine.index.settings import IndexSettings
-from solid_pg.engine.network import training as networks
 
 
 def fit(db: Backend, relation: Relation, **options: Any) -> None:
@@ -33,22 +32,13 @@ def align_index(db: Backend, relation: Relation) -> None:
 
 
 def drop(db: Backend, relation: Relation) -> None:
-    """Drop the index, the networks and the model."""
-    catalog.lock(db, relation)
+    """Drop a client's index and model. The extension's `solid_drop` is written in SQL."""
     parts = catalog.entries(db, relation.oid)
     if not parts:
         db.notice(f"{relation.label} has no model, network or index; skipping")
-    for part in reversed(parts):
-        if part.kind == "index":
-            index.drop(db, relation)
-        elif part.kind == "network":
-            networks.drop(db, relation, part.name)
-        else:
-            catalog.remove(
-                db, part.prefix, lambda: drop_public(db, relation, catalog.public_schema(db), distance_sql.PUBLIC)
-            )
+    if any(part.kind == IndexSettings.kind for part in parts):
+        index.drop(db, relation)
     # A dump of the schema alone leaves generated objects that the catalog does not know.
-    if orphan := catalog.any_prefix(db, relation):
-        names = (*distance_sql.PUBLIC, *networks.PUBLIC, *search_sql.PUBLIC)
-        db.elevated(lambda: drop_public(db, relation, catalog.public_schema(db), names))
-        catalog.sweep(db, orphan, wait=True)
+    if prefix := catalog.any_prefix(db, relation):
+        names = (*distance_sql.PUBLIC, *search_sql.PUBLIC)
+        catalog.remove(db, prefix, lambda: drop_public(db, relation, db.schema, names), wait=True)

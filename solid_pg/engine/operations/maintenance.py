@@ -1,17 +1,18 @@
 """`solid_maintain`, for one table: refresh what is stale, with the rights of the table's owner."""
 
 from solid_pg.engine.catalog import store as catalog
-from solid_pg.engine.db.database import Backend, value
-from solid_pg.engine.db.functions import new_prefix
-from solid_pg.engine.db.quoting import ident, jsonb
+from solid_pg.engine.db.database import Backend, caller_path, value
+from solid_pg.engine.db.quoting import jsonb
 from solid_pg.engine.db.relation import Relation
 from solid_pg.engine.distance import lifecycle as distance
 from solid_pg.engine.distance.settings import ModelSettings
 from solid_pg.engine.index import build as index
+from solid_pg.engine.index import triggers
 from solid_pg.engine.index.settings import IndexSettings
 from solid_pg.engine.network import training as networks
 from solid_pg.engine.network.settings import NetworkSettings
-from solid_pg.engine.operations import fitting, migration
+from solid_pg.engine.operations import fitting, migration, renaming
+from solid_pg.errors import UNSUPPORTED, SolidError
 
 # The index comes last, because its swap blocks writers until the commit.
 _ORDER = ("network", "model", "index")
@@ -22,58 +23,84 @@ def maintain(db: Backend, relation: Relation, force: bool | None) -> None:
         db.notice(f"{relation.label} is held by another run; skipping")
         return
     if migration.due(db, relation):
-        return _convert_as_owner(db, relation)
-    # Elevated, because row-level security can hide a table's state from its own owner.
-    states = db.elevated(
-        lambda: db.rows("SELECT prefix, health FROM solid._states WHERE relation = $1::oid", str(relation.oid))
-    )
-    if due := [state["prefix"] for state in states if force or state["health"] != "ok"]:
-        refresh_as_owner(db, relation, due)
-    if states:
-        catalog.sweep(db, states[0]["prefix"])
+        return store_again_as_owner(db, relation)
+    prefixes = [part.prefix for part in catalog.entries(db, relation.oid)]
+    _refresh_as_owner(db, relation, prefixes if force else [])
+    for prefix in prefixes[:1]:
+        catalog.sweep(db, prefix)
 
 
-def _convert_as_owner(db: Backend, relation: Relation) -> None:
-    """An update must work even where row-level security hides rows from the owner. Nobody else sees it lifted."""
+def store_again_as_owner(db: Backend, relation: Relation) -> None:
+    """An update or a rename must work even where row-level security hides rows from the owner.
+
+    Nobody else sees it lifted.
+    """
     forced = value(db, "SELECT relforcerowsecurity FROM pg_class WHERE oid = $1::oid", str(relation.oid))
     if forced:
         db.rows(f"ALTER TABLE {relation.sql} NO FORCE ROW LEVEL SECURITY")
-    refresh_as_owner(db, relation, [])
+    _refresh_as_owner(db, relation, [])
     if forced:
         db.rows(f"ALTER TABLE {relation.sql} FORCE ROW LEVEL SECURITY")
 
 
-def refresh_as_owner(db: Backend, relation: Relation, prefixes: list[str]) -> None:
-    """Reading a table runs code that its owner chose, which must not get the rights of a DBA or of a DBA's job.
-
-    REFRESH is the one way for SQL to become that role in a security-restricted operation, as VACUUM does.
-    """
-    owner = value(db, "SELECT relowner::regrole::text FROM pg_class WHERE oid = $1::oid", str(relation.oid))
-    view = ident(db.schema, f"{new_prefix()}_refresh")
-    arguments = jsonb({"relation": relation.oid, "prefixes": prefixes})
-
-    def run() -> None:
-        db.rows(f"CREATE MATERIALIZED VIEW {view} AS SELECT solid._call('refresh', {arguments}) WITH NO DATA")
-        db.rows(f"ALTER MATERIALIZED VIEW {view} OWNER TO {owner}")
-        db.rows("SET CONSTRAINTS solid._retire IMMEDIATE")  # REFRESH allows no deferred trigger.
-        db.rows(f"REFRESH MATERIALIZED VIEW {view}")
-        db.rows(f"DROP MATERIALIZED VIEW {view}")
-
-    db.elevated(run)
+def _refresh_as_owner(db: Backend, relation: Relation, prefixes: list[str]) -> None:
+    call = f"solid._call('refresh', {jsonb({'relation': relation.oid, 'prefixes': prefixes})})"
+    db.elevated(lambda: db.rows("SELECT solid._as_owner($1::oid, $2)", str(relation.oid), call))
 
 
 def refresh(db: Backend, relation: Relation, prefixes: list[str]) -> None:
-    """Make these parts anew, and bring an index in line with the table's partitions."""
-    relation.require_owner()
+    """Make anew these parts and the stale ones, and repair the index. A conversion or a rename is all that is done."""
     relation.require_all_rows()
+    catalog.lock(db, relation)
+    for fitted in catalog.stored(db, relation.oid, ModelSettings.kind, whole=False):
+        db.caller_path = fitted["settings"].get("search_path") or db.caller_path
     if migration.due(db, relation):
-        migration.convert(db, relation)
+        return migration.convert(db, relation)
+    if renaming.follow(db, relation):
+        return
+    states = {
+        state["prefix"]: state
+        for state in db.rows(
+            "SELECT prefix, imported, stale, health FROM solid._states WHERE relation = $1::oid", str(relation.oid)
+        )
+    }
     for part in sorted(catalog.entries(db, relation.oid), key=lambda part: _ORDER.index(part.kind)):
+        state, named = states[part.prefix], f"the {part.kind} {part.name}".rstrip()
         # A refit rebuilds the index, which is then a new part.
-        if part.prefix in prefixes and part in catalog.entries(db, relation.oid) and _redo(db, relation, part):
-            db.notice(f"{relation.label}: refreshed the {part.kind} {part.name}".rstrip())
-    if value(db, "SELECT true FROM solid._altered WHERE relation = $1::oid AND repartitioned", str(relation.oid)):
-        index.reconcile(db, relation)
+        if part not in catalog.entries(db, relation.oid):
+            continue
+        if part.prefix in prefixes or state["stale"]:
+            if state["imported"]:
+                db.notice(f"{relation.label}: keeping {named}, which was imported")
+            elif not _has_rows(db, relation):
+                db.notice(f"{relation.label}: keeping {named}, because there are no rows to learn from")
+            elif _redo(db, relation, part):
+                db.notice(f"{relation.label}: refreshed {named}")
+                continue
+        if part.kind == IndexSettings.kind:
+            _repair(db, relation, part.prefix, state["health"])
+
+
+def _has_rows(db: Backend, relation: Relation) -> bool:
+    with caller_path(db):
+        return bool(value(db, f"SELECT true FROM {relation.sql} OFFSET 1 LIMIT 1"))
+
+
+def _repair(db: Backend, relation: Relation, prefix: str, health: str) -> None:
+    oid = str(relation.oid)
+    if health == "misses inheritance children":
+        raise SolidError(f"{relation.label} has inheritance children", "Remove them, or drop the index.", UNSUPPORTED)
+    if health == "may have missed writes":
+        triggers.attach(db, index.stored(db, relation))
+        db.elevated(lambda: db.rows("SELECT solid._follow_partitions($1)", prefix))
+    elif not value(db, "SELECT solid._differs($1::oid, $2, true)", oid, prefix):
+        return
+    # A write to a row that is being repaired could leave a wrong sketch behind.
+    if value(db, "SHOW transaction_isolation") not in ("read committed", "read uncommitted"):
+        raise SolidError("a repair cannot see other writers at this isolation level", "Use READ COMMITTED.", UNSUPPORTED)
+    db.rows(f"LOCK TABLE {relation.sql} IN SHARE MODE")
+    db.elevated(lambda: db.rows("SELECT solid._repair($1)", prefix))
+    db.notice(f"{relation.label}: repaired the index")
 
 
 def _redo(db: Backend, relation: Relation, part: catalog.Entry) -> bool:

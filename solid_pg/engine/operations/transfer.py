@@ -7,12 +7,23 @@ from solid_pg.engine import limits
 from solid_pg.engine.attributes.restoring import restored
 from solid_pg.engine.catalog import store as catalog
 from solid_pg.engine.catalog.records import FORMAT, check_format
-from solid_pg.engine.db.database import Backend
+from solid_pg.engine.db.database import Backend, value
 from solid_pg.engine.db.relation import Relation
 from solid_pg.engine.distance.settings import ModelSettings
 from solid_pg.engine.index.settings import IndexSettings
 from solid_pg.engine.operations import fitting, restoring
 from solid_pg.errors import BAD_DATA, SolidError
+
+
+def _identity(db: Backend, relation: Relation) -> str:
+    """Tells this table from every other, so that parts which come back to it are still its own."""
+    select = "SELECT concat_ws('/', system_identifier, oid) FROM pg_control_system(), pg_database WHERE datname = current_database()"
+    return f"{db.elevated(lambda: value(db, select))}/{relation.oid}"
+
+
+def _has_imports(db: Backend, relation: Relation) -> bool:
+    select = "SELECT true FROM solid._parts WHERE relation = $1::oid AND imported"
+    return bool(db.elevated(lambda: value(db, select, str(relation.oid))))
 
 
 def export(db: Backend, relation: Relation) -> dict[str, Any]:
@@ -25,6 +36,7 @@ def export(db: Backend, relation: Relation) -> dict[str, Any]:
         check_format(part["format"])
     return {
         "format": FORMAT,
+        "origin": None if _has_imports(db, relation) else _identity(db, relation),
         "parts": [
             {
                 "kind": part["kind"],
@@ -52,6 +64,10 @@ def restore(db: Backend, relation: Relation, document: Any, with_index: bool) ->
         ) from None
     for step in steps:
         step()
+    if document.get("origin") != _identity(db, relation):
+        mark = "UPDATE solid._parts SET imported = true WHERE relation = $1::oid AND (kind, name) IN (SELECT * FROM unnest($2, $3))"
+        kinds, names = ([str(part[key]) for part in parts] for key in ("kind", "name"))
+        db.elevated(lambda: db.rows(mark, str(relation.oid), [*kinds], [*names]))
     fitting.align_index(db, relation)
 
 
