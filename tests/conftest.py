@@ -16,6 +16,16 @@ pytest_plugins = ["tests.store"]
 
 SETTINGS = {"fsync": "off", "synchronous_commit": "off", "full_page_writes": "off"}
 
+# What --hostile sets on every server. Each changes how a value is written or read as text.
+HOSTILE = {
+    "extra_float_digits": "0",
+    "DateStyle": "SQL, DMY",
+    "IntervalStyle": "sql_standard",
+    "TimeZone": "Asia/Kathmandu",
+    "bytea_output": "escape",
+    "client_encoding": "UTF8",
+}
+
 
 def unused_directory():
     """Not under tmp_path, which is too long for a socket and closed to the account that root's servers run as."""
@@ -41,10 +51,15 @@ database_for_bare_db = factories.postgresql("postgresql_noproc", dbname="without
 
 
 @pytest.fixture(scope="session")
-def server():
+def server(request):
     """The running test server."""
     with throwaway(MAIN):
         MAIN.start()
+        if request.config.option.hostile:
+            with MAIN.connect() as admin:
+                admin.execute("ALTER DATABASE template1 IS_TEMPLATE false")
+                admin.execute("DROP DATABASE template1")
+                admin.execute("CREATE DATABASE template1 TEMPLATE template0 ENCODING SQL_ASCII LOCALE 'C' IS_TEMPLATE true")
         yield MAIN
 
 
@@ -103,7 +118,13 @@ def home(monkeypatch):
     shutil.rmtree(directory)
 
 
-def pytest_configure():
+def pytest_addoption(parser):
+    parser.addoption("--hostile", action="store_true", help="use SQL_ASCII databases and unusual server settings")
+
+
+def pytest_configure(config):
+    if config.option.hostile:
+        SETTINGS.update(HOSTILE)
     # Whoever runs the tests may have libpq's variables pointing at a database that matters.
     for name in [name for name in os.environ if name.startswith("PG")]:
         del os.environ[name]

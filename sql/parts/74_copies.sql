@@ -9,7 +9,20 @@ CREATE VIEW solid._dumpable WITH (security_barrier) AS
 SELECT to_jsonb(p) AS part FROM solid._parts p JOIN solid._visible USING (prefix);
 COMMENT ON VIEW solid._dumpable IS 'The parts that go into the caller''s dump.';
 
-SELECT pg_catalog.pg_extension_config_dump('solid._dumped', 'UNION ALL SELECT part FROM solid._dumpable');
+-- pg_dump forbids views, lest a user swap one in for a table. This reads only the extension's, and forbids them again.
+CREATE FUNCTION solid._dump() RETURNS SETOF jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    forbidden text := current_setting('restrict_nonsystem_relation_kind', true);
+BEGIN
+    PERFORM set_config('restrict_nonsystem_relation_kind', '', true) WHERE forbidden <> '';
+    RETURN QUERY SELECT part FROM solid._dumpable;
+    PERFORM set_config('restrict_nonsystem_relation_kind', forbidden, true) WHERE forbidden <> '';
+END
+$$;
+COMMENT ON FUNCTION solid._dump IS 'The rows of solid._dumpable, for pg_dump.';
+
+SELECT pg_catalog.pg_extension_config_dump('solid._dumped', 'UNION ALL SELECT solid._dump()');
 
 CREATE FUNCTION solid._restore() RETURNS trigger
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$

@@ -32,7 +32,7 @@ def test_status_shows_what_is_stale_and_maintain_refreshes_only_that(db):
 
     db.execute(f"{GROW}; ANALYZE {TABLE}")
     assert [(row[3], row[5]) for row in db.execute(status)] == [(60, "stale")] * 3
-    assert column(db, drift)[0] == pytest.approx(1.5, abs=0.2)
+    assert column(db, drift)[0] == pytest.approx(0.5, abs=0.03)
     heard = notices(db)
     db.execute("CALL solid_maintain()")
     assert [old == new for old, new in zip(prefixes, column(db, PREFIXES), strict=True)] == [False, False, False, True]
@@ -44,7 +44,7 @@ def test_status_shows_what_is_stale_and_maintain_refreshes_only_that(db):
     assert not [name for name in generated(db) if "refresh" in name]
 
 
-def test_an_index_that_may_have_missed_writes_is_rebuilt(db):
+def test_an_index_that_may_have_missed_writes_is_repaired(db):
     create(db, FIT, INDEX, f"ALTER TABLE {TABLE} DISABLE TRIGGER USER", f"INSERT INTO {TABLE} {rows(61, 61)}")
     assert column(db, HEALTH) == ["may have missed writes", "ok"]
     with acting(db, "Owner"):
@@ -54,6 +54,10 @@ def test_an_index_that_may_have_missed_writes_is_rebuilt(db):
             db.execute("CALL solid_maintain()")
         assert column(db, HEALTH) == ["ok", "ok"]
         assert coded(db) == list(range(1, 62))
+        db.execute(f"DROP TRIGGER _solid_pg_write ON {TABLE}; DELETE FROM {TABLE} WHERE id = 61")
+        db.execute("CALL solid_maintain()")
+        db.execute(f"DELETE FROM {TABLE} WHERE id = 60")
+        assert coded(db) == list(range(1, 60))
         db.execute(f'CREATE TABLE "Shop".child () INHERITS ({TABLE})')
         assert column(db, HEALTH) == ["misses inheritance children", "ok"]
 
@@ -84,7 +88,7 @@ def test_a_table_that_is_held_or_fails_does_not_stop_the_others(db):
     assert f"could not refresh {TABLE}: row-level security hides rows of {TABLE} from its owner" in heard
     db.execute(f"ALTER TABLE {TABLE} DISABLE ROW LEVEL SECURITY; TRUNCATE {TABLE}")
     assert refreshed() == [False, True]
-    assert f"could not refresh {TABLE}: {TABLE} is empty" in heard
+    assert f"{TABLE}: keeping the model, because there are no rows to learn from" in heard
 
 
 def test_maintain_does_nothing_on_a_standby(new_server):

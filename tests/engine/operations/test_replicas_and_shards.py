@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from tests.engine.stocked import COLUMNS, QUERY, answers, equip, insert, mismatches, neighbours, stock, wait_until
-from tests.queries import one
+from tests.queries import column, one
 
 
 def test_a_standby_searches_and_follows_writes_and_refits(new_server):
@@ -53,6 +53,37 @@ def test_a_subscribers_own_index_follows_replicated_writes(db, new_server):
             db.execute("DROP SUBSCRIPTION stock")
         assert mismatches(db) == []
         assert dict(neighbours(db)) == pytest.approx(dict(neighbours(source)))
+
+
+def test_a_publication_for_all_tables_goes_on_beside_models_and_excludes_indexes(db, new_server):
+    publisher = new_server(wal_level="logical", synchronous_commit="on")
+    publisher.start()
+    with publisher.connect() as source:
+        stock(source)
+        source.execute("CALL solid_fit('items'); CREATE PUBLICATION everything FOR ALL TABLES")
+        db.execute(f"CREATE TABLE items ({COLUMNS}, PRIMARY KEY (id))")
+        db.execute("CALL solid_fit('items', '{price}'); CALL solid_create_index('items')")
+        own = column(db, "SELECT prefix FROM solid._parts ORDER BY 1")
+        db.execute(f"CREATE SUBSCRIPTION everything CONNECTION '{publisher.url()}' PUBLICATION everything")
+        try:
+            wait_until(db, "SELECT bool_and(srsubstate = 'r') FROM pg_subscription_rel")
+            source.execute("CALL solid_fit('items'); CALL solid_train_aann('items', method => 'paper')")
+            with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="FOR TABLES IN SCHEMA"):
+                source.execute("CALL solid_create_index('items')")
+            source.execute(f"CALL solid_drop('items'); {insert(61, 70)}")
+            wait_until(db, "SELECT count(*) = 70 FROM items")
+            assert column(db, "SELECT prefix FROM solid._parts ORDER BY 1") == own
+
+            source.execute("CREATE PUBLICATION ours FOR TABLES IN SCHEMA public")
+            db.execute("ALTER SUBSCRIPTION everything SET PUBLICATION ours")
+            source.execute("DROP PUBLICATION everything; CALL solid_fit('items'); CALL solid_create_index('items')")
+            source.execute(insert(71, 75))
+            wait_until(db, "SELECT count(*) = 75 FROM items")
+        finally:
+            db.execute("DROP SUBSCRIPTION everything")
+        assert mismatches(db) == []
+        with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="FOR TABLES IN SCHEMA"):
+            source.execute("CREATE PUBLICATION everything FOR ALL TABLES")
 
 
 @pytest.fixture
@@ -130,7 +161,8 @@ def test_shards_estimate_alike_beside_an_outlier(db, shards):
         db.execute(f"UPDATE {table} SET price = 1e6 WHERE id = 7; CALL solid_fit('{table}')")
     assert one(db, "SELECT count(*) FROM solid.attributes WHERE typical < 0.1") == 2
     check_one_fit_ranks_on_the_shards(db)
-    assert one(db, "SELECT bool_and(solid_dist(t, NULL::items) = 1) FROM items t")
+    blank = "SELECT solid_dist(t, NULL::{0}) FROM {0} t ORDER BY id"
+    assert column(db, blank.format("items")) == pytest.approx(column(db, blank.format("whole")))
 
 
 def test_import_refuses_a_damaged_export_or_other_columns(db):

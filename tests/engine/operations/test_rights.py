@@ -153,6 +153,12 @@ def test_internal_functions_give_an_ordinary_role_nothing(db):
             assert "internal to solid_pg" in refusal(db, f"SELECT solid.{name}()", psycopg.Error)
         refresh = f"jsonb_build_object('relation', '{TABLE}'::regclass::oid::bigint, 'prefixes', '[]'::jsonb)"
         assert "must be owner" in refusal(db, f"SELECT solid._call('refresh', {refresh})")
+        db.execute(
+            """CREATE TEMP TABLE requests (LIKE solid._dumped); ALTER TABLE requests ADD relation regclass;
+               CREATE TRIGGER t BEFORE INSERT ON requests FOR EACH ROW EXECUTE FUNCTION solid._do_removal()"""
+        )
+        assert "internal to solid_pg" in refusal(db, f"INSERT INTO requests VALUES ('1', '{TABLE}')")
+        assert "must be owner" in refusal(db, f"SELECT solid._remove_leftovers('{TABLE}')")
         db.execute("CREATE TEMP TABLE mine (LIKE pg_am); ALTER TABLE mine ADD id int")
         db.execute(f"CREATE TRIGGER t AFTER INSERT ON mine FOR EACH ROW EXECUTE FUNCTION {follow}()")
         assert "belongs to another table" in refusal(db, "INSERT INTO mine VALUES (1, 'a', 0, 'a', 1)")
@@ -175,6 +181,8 @@ def test_the_code_of_an_owner_runs_with_no_other_rights(db):
     with psycopg.connect(db.info.dsn, autocommit=True) as dba:
         heard_by_dba = notices(dba)
         dba.execute("CREATE TABLE other (a int); ALTER TABLE other RENAME a TO b")
+        assert column(dba, "SELECT DISTINCT health FROM solid.status") == ["not checked"]
+        dba.execute("CALL solid_maintain()")
         dba.execute("CALL solid_maintain(true)")
         dba.execute('DROP TABLE "Shop".b')
     for messages in (heard, heard_by_dba):
@@ -265,7 +273,8 @@ def test_installing_ignores_default_privileges_and_look_alikes(bare_db):
         bare_db.execute(sql)
     writable = """SELECT relname FROM pg_class WHERE relnamespace = 'solid'::regnamespace AND relkind IN ('r', 'v')
                   AND has_table_privilege('Reader', oid, 'INSERT, UPDATE, DELETE, TRUNCATE, TRIGGER')"""
-    assert column(bare_db, writable) == []
+    assert column(bare_db, writable) == ["_removals"]
+    assert column(bare_db, writable.replace("INSERT, ", "")) == []
     assert column(bare_db, "SELECT has_schema_privilege('Reader', 'solid', 'CREATE')") == [False]
     bare_db.execute(f"CALL solid_drop('{TABLE}')")
     assert shown(bare_db) == ()
