@@ -59,7 +59,9 @@ def server(request):
             with MAIN.connect() as admin:
                 admin.execute("ALTER DATABASE template1 IS_TEMPLATE false")
                 admin.execute("DROP DATABASE template1")
-                admin.execute("CREATE DATABASE template1 TEMPLATE template0 ENCODING SQL_ASCII LOCALE 'C' IS_TEMPLATE true")
+                admin.execute(
+                    "CREATE DATABASE template1 TEMPLATE template0 ENCODING SQL_ASCII LOCALE 'C' IS_TEMPLATE true"
+                )
         yield MAIN
 
 

@@ -21,7 +21,7 @@ def create_private_table(db: Database, name: str, columns: str, comment: str) ->
     db.rows(f"CREATE TABLE {name} ({columns}) WITH (toast_tuple_target = 8160)")
     if publication := value(db, _PUBLICATION, name):
         raise SolidError(
-            f'publication "{publication}" would include the tables that solid_pg makes, and its subscriptions would stop',
+            f'publication "{publication}" would include the tables of solid_pg, which stops a subscription',
             "Publish your own tables: by name, or with the extension FOR TABLES IN SCHEMA public.",
             NOT_READY,
         )

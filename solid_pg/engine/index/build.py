@@ -16,7 +16,6 @@ from solid_pg.engine.catalog import store as catalog
 from solid_pg.engine.catalog.records import Part, descriptions
 from solid_pg.engine.db.database import EXACT_TEXT, Backend, changed, value
 from solid_pg.engine.db.functions import drop_public
-from solid_pg.engine.db.quoting import literal
 from solid_pg.engine.db.relation import Key, Relation, primary_key
 from solid_pg.engine.distance.query_sql import JsonQuery, write_weights
 from solid_pg.engine.distance.settings import ModelSettings
@@ -176,19 +175,6 @@ def stored(db: Backend, relation: Relation) -> Design:
     assert key
     functions = catalog.functions(db, relation, part.prefix)
     return Design(functions, key, part.attributes(relation), part.settings, storage.loads(part.payload, Coder))
-
-
-def reconcile(db: Backend, relation: Relation) -> None:
-    """Bring the sketches in line after partitions were attached or detached, which fires no row trigger."""
-    relation.require_all_rows()
-    design = stored(db, relation)
-    side, prefix = SideTable(design), design.functions.prefix
-    part = f"FROM solid._usable WHERE prefix = {literal(prefix)}"
-    added = f"SELECT unnest(solid._partitions(relation))::oid {part} EXCEPT SELECT unnest(partitions)::oid {part}"
-    with changed(db.rows, EXACT_TEXT):
-        side.fill(db, f"t.tableoid = ANY (ARRAY({added}))")
-        side.prune(db)
-    catalog.note_partitions(db, prefix)
 
 
 def drop(db: Backend, relation: Relation) -> None:

@@ -97,7 +97,9 @@ def _repair(db: Backend, relation: Relation, prefix: str, health: str) -> None:
         return
     # A write to a row that is being repaired could leave a wrong sketch behind.
     if value(db, "SHOW transaction_isolation") not in ("read committed", "read uncommitted"):
-        raise SolidError("a repair cannot see other writers at this isolation level", "Use READ COMMITTED.", UNSUPPORTED)
+        raise SolidError(
+            "a repair cannot see other writers at this isolation level", "Use READ COMMITTED.", UNSUPPORTED
+        )
     db.rows(f"LOCK TABLE {relation.sql} IN SHARE MODE")
     db.elevated(lambda: db.rows("SELECT solid._repair($1)", prefix))
     db.notice(f"{relation.label}: repaired the index")

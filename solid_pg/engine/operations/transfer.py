@@ -17,7 +17,8 @@ from solid_pg.errors import BAD_DATA, SolidError
 
 def _identity(db: Backend, relation: Relation) -> str:
     """Tells this table from every other, so that parts which come back to it are still its own."""
-    select = "SELECT concat_ws('/', system_identifier, oid) FROM pg_control_system(), pg_database WHERE datname = current_database()"
+    select = """SELECT concat_ws('/', system_identifier, oid) FROM pg_control_system(), pg_database
+                WHERE datname = current_database()"""
     return f"{db.elevated(lambda: value(db, select))}/{relation.oid}"
 
 
@@ -65,7 +66,8 @@ def restore(db: Backend, relation: Relation, document: Any, with_index: bool) ->
     for step in steps:
         step()
     if document.get("origin") != _identity(db, relation):
-        mark = "UPDATE solid._parts SET imported = true WHERE relation = $1::oid AND (kind, name) IN (SELECT * FROM unnest($2, $3))"
+        mark = """UPDATE solid._parts SET imported = true
+                  WHERE relation = $1::oid AND (kind, name) IN (SELECT * FROM unnest($2, $3))"""
         kinds, names = ([str(part[key]) for part in parts] for key in ("kind", "name"))
         db.elevated(lambda: db.rows(mark, str(relation.oid), [*kinds], [*names]))
     fitting.align_index(db, relation)

@@ -7,7 +7,7 @@ import pytest
 from solid_pg.embedded import runtime
 from tests.engine import small
 from tests.engine.stocked import COLUMNS, answers, check_follows_writes, equip, insert, mismatches, stock
-from tests.queries import one
+from tests.queries import column, notices, one
 
 ODD = '"Odd.Schema"."Old Stock"'
 
@@ -17,7 +17,7 @@ def fill(db):
     stock(db)
     equip(db)
     db.execute(
-        f"""CREATE SCHEMA "Odd.Schema";
+        f"""CREATE SCHEMA "Odd.Schema" AUTHORIZATION pg_database_owner;
             CREATE TABLE "Odd.Schema".stock ({COLUMNS}, PRIMARY KEY (id)) PARTITION BY HASH (id);
             CREATE TABLE even PARTITION OF "Odd.Schema".stock FOR VALUES WITH (MODULUS 2, REMAINDER 0);
             CREATE TABLE odd PARTITION OF "Odd.Schema".stock FOR VALUES WITH (MODULUS 2, REMAINDER 1);
@@ -104,8 +104,9 @@ def test_the_schema_alone_is_writable_and_takes_the_data_later(server, original,
         db.execute(f"{insert(1, 5)}; DELETE FROM items")
         server.run("pg_restore", "--data-only", *options, "--exit-on-error", "--dbname=restored", "dump-tar")
         if options:
+            heard = notices(db)
             db.execute("CALL solid_maintain()")
-            assert one(db, "SELECT count(*) FROM solid.status WHERE health = 'ok'") == 6
+            assert column(db, "SELECT health FROM solid.status") == ["ok"] * 6, heard
         else:
             check_whole(db, original)
 
@@ -149,7 +150,20 @@ def test_a_role_dumps_the_models_of_the_tables_that_it_can_read(server, db, rest
 
 
 def test_one_schema_with_its_models(server, original, restored):
-    schemas = ["-n", "public", "-n", '"Odd.Schema"', "-n", "solid", "-e", "solid_pg", "-e", "vector", "-e", "plpython3u"]
+    schemas = [
+        "-n",
+        "public",
+        "-n",
+        '"Odd.Schema"',
+        "-n",
+        "solid",
+        "-e",
+        "solid_pg",
+        "-e",
+        "vector",
+        "-e",
+        "plpython3u",
+    ]
     server.run("pg_dump", *schemas, "--format=custom", "--file=dump-some", "original")
     restored.execute("DROP SCHEMA public")
     server.run("pg_restore", "--exit-on-error", "--dbname=restored", "dump-some")

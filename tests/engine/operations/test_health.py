@@ -46,7 +46,7 @@ def test_drift_is_seen_in_each_type(db, kind, value):
 
 
 def test_a_large_table_is_sampled_and_its_index_is_still_checked_row_by_row(db):
-    db.execute(f"CREATE TABLE items ({COLUMNS}, pad text STORAGE PLAIN DEFAULT repeat('.', 4000), PRIMARY KEY (id))")
+    db.execute(f"CREATE TABLE items ({COLUMNS}, pad text STORAGE PLAIN DEFAULT repeat('.', 5000), PRIMARY KEY (id))")
     db.execute(f"{insert(1, 1500)}; CALL solid_fit('items', '{{price}}'); CALL solid_create_index('items', 50)")
     assert one(db, "SELECT bool_and(large) FROM solid._states")
     assert column(db, "SELECT table_rows FROM solid._parts") == pytest.approx([1500] * 2, rel=0.1)

@@ -36,7 +36,8 @@ def test_a_renamed_enum_label(db):
 def test_a_renamed_label_in_a_set(db):
     db.execute(
         """CREATE TYPE tag AS ENUM ('a', 'b', 'c'); CREATE TABLE t (id int PRIMARY KEY, tags tag[], x int);
-           INSERT INTO t SELECT n, (enum_range(NULL::tag))[1 + n % 2:1 + n % 3 + n % 2], n FROM generate_series(1, 30) n;
+           INSERT INTO t SELECT n, (enum_range(NULL::tag))[1 + n % 2:1 + n % 3 + n % 2], n
+           FROM generate_series(1, 30) n;
            CALL solid_fit('t', metrics => '{"tags": "jaccard"}'); CALL solid_create_index('t');
            ALTER TYPE tag RENAME VALUE 'a' TO 'z'"""
     )

@@ -119,7 +119,8 @@ def check_whole(db, before):
     assert mismatches(db, "guarded") == []
     assert one(db, "SELECT relforcerowsecurity FROM pg_class WHERE oid = 'guarded'::regclass")
     assert one(db, "SELECT count(*) FROM pg_tables WHERE schemaname = 'solid' AND tablename ~ '_codes$'") == 0
-    members = "SELECT count(*) FROM pg_depend WHERE deptype = 'e' AND pg_describe_object(classid, objid, 0) ~ 'solid_[0-9a-f]{8}_|items'"
+    members = """SELECT count(*) FROM pg_depend
+                 WHERE deptype = 'e' AND pg_describe_object(classid, objid, 0) ~ 'solid_[0-9a-f]{8}_|items'"""
     assert one(db, members) == 0
     db.execute("CALL solid_fit('items'); DROP VIEW nearest, filled")
     for table in ("items", "published", "guarded"):
