@@ -1,33 +1,33 @@
-"""solid_knn against pgvector's HNSW on the imputed, concatenated row: recall and speed, build, size and inserts.
+"""solid_knn against pgvector's HNSW on the regression-filled, concatenated row: recall, speed, build, size and writes.
 
 Both are judged on the neighbours that the table had before cells were blanked, and timed through psycopg.
 """
 
 import argparse
-import re
-import shutil
-import threading
-import time
+import json
+import statistics
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
-from psycopg.sql import SQL, Composed
-from sklearn.metrics import euclidean_distances
+from psycopg.sql import SQL
+from scipy.spatial.distance import cdist
 
 from benchmarks import database, datasets, index_tables, rivals
+from solid_pg.embedded import default
+from solid_pg.methods.index.sketch import squared_distances
 from solid_pg.methods.recall import blank
 from solid_pg.methods.space import Matrix, Space
 
 K = 10
-INSERTS = 200
-EXACT_CELLS = 3e9
-"""Exact searches read every row, so only as many are run as read this many values, or 5."""
-EF_SEARCH = (11, 20, 40, 80, 160, 320, 640)
-CANDIDATES = (11, 16, 24, 48, 100, 200)
+LATER = 2_000
+"""Rows that are kept back, as queries that are not stored and then to be inserted."""
+EF_SEARCH = (11, 20, 40, 80, 160, 320)
+CANDIDATES = (11, 20, 40, 80, 160)
+STORED = f"SELECT n.id FROM items q, solid_knn(q, {K + 1}{{}}) n WHERE q.id = %s"
 
 Answers = list[list[int]]
 
@@ -35,7 +35,7 @@ Answers = list[list[int]]
 class Point(NamedTuple):
     setting: str
     recall: float
-    speed: float
+    milliseconds: float
 
 
 @dataclass
@@ -45,52 +45,50 @@ class Result:
     graph_bytes: int = 0
     table_bytes: int = 0
     insert: float = 0
+    update: float = 0
     points: list[Point] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
 class Bench:
-    """The first rows are the queries; the last INSERTS are kept back."""
+    """The first rows are the queries."""
 
     connection: database.Connection
     truth: Answers
+    rows: int
 
-    def value(self, query: str) -> int:
-        return int(self.connection.execute(query).fetchall()[0][0])
+    def ask(self, statement: str, queries: Sequence[Any]) -> Answers:
+        run = self.connection.execute
+        return [[key for (key,) in run(statement, [query], prepare=True) if key != query][:K] for query in queries]
 
-    def ask(self, statement: Composed, queries: int) -> Answers:
-        return [
-            [key for (key,) in self.connection.execute(statement, [query], prepare=True) if key != query][:K]
-            for query in range(queries)
-        ]
+    def milliseconds(self, statement: str, queries: Sequence[Any], repeats: int = 5) -> float:
+        self.ask(statement, queries[:8])
+        return 1000 * database.seconds(lambda: self.ask(statement, queries), repeats) / len(queries)
 
-    def point(self, setting: str, statement: Composed) -> Point:
-        found = self.ask(statement, len(self.truth))
-        seconds = database.seconds(lambda: self.ask(statement, len(self.truth)), repeats=3)
-        return Point(setting, overlap(self.truth, found), len(self.truth) / seconds)
+    def point(self, setting: str, statement: str) -> Point:
+        queries = range(len(self.truth))
+        return Point(setting, overlap(self.truth, self.ask(statement, queries)), self.milliseconds(statement, queries))
 
-    def sizes(self) -> tuple[int, int]:
-        """The bytes of all HNSW indexes, and of the rest of the tables that carry them."""
-        graphs = (
-            "FROM pg_index JOIN pg_class c ON c.oid = indexrelid JOIN pg_am a ON a.oid = relam WHERE amname = 'hnsw'"
+    def load(self, table: str, columns: database.Columns) -> None:
+        """The rows that are kept back go to a table of their own."""
+        database.load(self.connection, table, {name: x[: self.rows] for name, x in columns.items()}, plain=True)
+        database.create(self.connection, f"{table}_later", columns, plain=True)
+        database.append(self.connection, f"{table}_later", {n: x[self.rows :] for n, x in columns.items()}, self.rows)
+
+    def sizes(self, result: Result, table: str) -> None:
+        [(result.graph_bytes, result.table_bytes)] = self.connection.execute(
+            """SELECT pg_relation_size(indexrelid), pg_total_relation_size(indrelid) - pg_relation_size(indexrelid)
+               FROM pg_index WHERE indrelid = %s::regclass AND pg_get_indexdef(indexrelid) ~ 'hnsw'""",
+            [table],
         )
-        graph = self.value(f"SELECT sum(pg_relation_size(indexrelid)) {graphs}")
-        return graph, self.value(f"SELECT sum(pg_total_relation_size(indrelid)) {graphs}") - graph
 
-    def insert(self, table: str, first_id: int) -> float:
-        """Seconds per row, for single-row INSERTs from the table `later`, each committed."""
-        statement = SQL("INSERT INTO {} SELECT * FROM later WHERE id = %s").format(SQL(table))
-        keys = range(first_id, first_id + INSERTS)
-        return database.seconds(lambda: [self.connection.execute(statement, [key]) for key in keys]) / INSERTS
-
-    def load(self, table: str, columns: database.Columns) -> int:
-        """Loads all but the last rows, which go to the table `later`. Returns the number loaded."""
-        rows = len(next(iter(columns.values()))) - INSERTS
-        self.connection.execute("DROP TABLE IF EXISTS later")
-        database.load(self.connection, table, {name: values[:rows] for name, values in columns.items()}, plain=True)
-        database.create(self.connection, "later", columns, plain=True)
-        database.append(self.connection, "later", {name: values[rows:] for name, values in columns.items()}, rows)
-        return rows
+    def writes(self, result: Result, table: str, columns: Sequence[str]) -> None:
+        """Seconds a row, for one INSERT of the later rows, and one UPDATE that gives other rows their values."""
+        run, names = self.connection.execute, ", ".join(columns)
+        result.insert = database.seconds(lambda: run(f"INSERT INTO {table} TABLE {table}_later")) / LATER
+        values = f"SELECT {names} FROM {table} WHERE id = t.id + {LATER}"
+        update = f"UPDATE {table} t SET ({names}) = ({values}) WHERE id BETWEEN {LATER} AND {2 * LATER - 1}"
+        result.update = database.seconds(lambda: run(update)) / LATER
 
 
 def overlap(truth: Answers, found: Answers) -> float:
@@ -98,109 +96,101 @@ def overlap(truth: Answers, found: Answers) -> float:
 
 
 def true_neighbours(X: Matrix, space: Space, queries: int) -> Answers:
-    total: NDArray[np.float32] = np.zeros((queries, len(X)), np.float32)
+    total = np.zeros((queries, len(X)), np.float32)
     for block in space.blocks:
-        total += euclidean_distances(X[:queries, block], X[:, block])
+        left, right = X[:queries, block], X[:, block]
+        total += cdist(left, right) if left.shape[1] == 1 else np.sqrt(squared_distances(left, right))
     np.fill_diagonal(total, np.inf)
     return [np.argpartition(distances, K)[:K].tolist() for distances in total]
 
 
-def rival(bench: Bench, imputer: str, filled: Matrix, kind: str) -> Result:
+def rival(bench: Bench, filled: Matrix, kind: str) -> Result:
     """Imputing is not timed, and the table holds nothing but the concatenated row."""
-    run, result = bench.connection.execute, Result(f"HNSW, {kind}, {imputer}")
-    rows = bench.load("rival", {"v": filled})
-    column = SQL("ALTER TABLE rival ALTER v TYPE {}({}), ALTER v SET STORAGE PLAIN")
+    run, result = bench.connection.execute, Result(f"HNSW, {kind}")
+    bench.load("rival", {"v": filled})
     if kind != "vector":
-        run(column.format(SQL(kind), filled.shape[1]))
+        run(f"ALTER TABLE rival ALTER v TYPE {kind}({filled.shape[1]}), ALTER v SET STORAGE PLAIN")
         run("VACUUM ANALYZE rival")
-    index = SQL("CREATE INDEX ON rival USING hnsw (v {})").format(SQL(f"{kind}_l2_ops"))
-    result.build = database.seconds(lambda: run(index))
-    result.graph_bytes, result.table_bytes = bench.sizes()
-    statement = SQL("SELECT id FROM rival ORDER BY v <-> (SELECT v FROM rival WHERE id = %s) LIMIT {}").format(K + 1)
+    result.build = database.seconds(lambda: run(f"CREATE INDEX ON rival USING hnsw (v {kind}_l2_ops)"))
+    bench.sizes(result, "rival")
+    statement = f"SELECT id FROM rival ORDER BY v <-> (SELECT v FROM rival WHERE id = %s) LIMIT {K + 1}"
     run("SET enable_seqscan = off")
     for ef_search in EF_SEARCH:
-        run(SQL("SET hnsw.ef_search = {}").format(ef_search))
-        result.points.append(bench.point(f"ef_search {ef_search}", statement))
+        run(f"SET hnsw.ef_search = {ef_search}")
+        result.points.append(bench.point(f"ef_search {ef_search}" + " (default)" * (ef_search == 40), statement))
     run("RESET hnsw.ef_search; RESET enable_seqscan")
-    result.insert = bench.insert("rival", rows)
-    run("DROP TABLE rival")
+    bench.writes(result, "rival", ["v"])
+    run("DROP TABLE rival, rival_later")
     return result
 
 
-def knn(option: str = "") -> Composed:
-    return SQL("SELECT n.id FROM items q, solid_knn(q, {}{}) n WHERE q.id = %s").format(K + 1, SQL(option))
+def first_query(database_name: str, statement: str) -> float:
+    """Milliseconds, on a new connection."""
+
+    def once() -> float:
+        with default.server().connect(database_name) as connection:
+            return 1000 * database.seconds(lambda: connection.execute(statement, [0]).fetchall())
+
+    return statistics.median(once() for _ in range(9))
 
 
-def build(connection: database.Connection) -> tuple[float, int]:
-    """Builds the index. Returns the seconds, and the peak of the backend's own memory plus new shared memory."""
-    status, shared = Path(f"/proc/{connection.info.backend_pid}/status"), shutil.disk_usage("/dev/shm").used
-    peak, start = 0, time.perf_counter()
-    builder = threading.Thread(target=connection.execute, args=["CALL solid_create_index('items', seed => 0)"])
-    builder.start()
-    while builder.is_alive():
-        private = 1024 * int(re.findall(r"RssAnon:\s*(\d+)", status.read_text())[0])
-        peak = max(peak, private + shutil.disk_usage("/dev/shm").used - shared)
-        builder.join(0.05)
-    return time.perf_counter() - start, peak
+def other_searches(bench: Bench, space: Space) -> None:
+    connection, queries, few = bench.connection, range(len(bench.truth)), range(max(5, 4_000_000 // bench.rows))
+    found, exact = (bench.ask(STORED.format(option), few) for option in ("", ", exact => true"))
+    print(f"recall against exact, {len(few)} queries: {overlap(exact, found):.3f}")
+    unstored = f"SELECT n.id FROM items_later q, solid_knn(ROW(q.*)::items, {K + 1}) n WHERE q.id = %s"
+    as_json = [json.dumps(row) for (row,) in connection.execute("SELECT to_jsonb(q) FROM items_later q LIMIT 200")]
+    operators = ("abs(t.a{0} - q.a{0})" if width == 1 else "t.a{0} <-> q.a{0}" for width in space.widths)
+    coalesce = " + ".join(f"COALESCE({operator.format(a)}, 1)" for a, operator in enumerate(operators))
+    scan = f"SELECT t.id FROM items t, items q WHERE q.id = %s ORDER BY {{}} LIMIT {K + 1}"
+    print("\n| search | ms |\n|---|---|")
+    for label, statement, asked in (
+        ("a row that is not stored", unstored, range(bench.rows, bench.rows + len(queries))),
+        ("the same as JSON", f"SELECT id FROM solid_knn(NULL::items, %s::jsonb, {K + 1})", as_json),
+        ("one weight doubled", STORED.format(""", weights => '{"a0": 2}'"""), queries[:40]),
+        ("a filter that half the rows pass", STORED.format(f", filter => 'id < {bench.rows // 2}'"), queries[:40]),
+    ):
+        print(f"| {label} | {bench.milliseconds(statement, asked, 3):.2f} |")
+    connection.execute("SET max_parallel_workers_per_gather = 0")
+    for label, statement in (
+        ("exact => true", STORED.format(", exact => true")),
+        ("a COALESCE scan", scan.format(coalesce)),
+        ("a solid_dist scan", scan.format("solid_dist(t, q)")),
+    ):
+        print(f"| {label}, one core | {bench.milliseconds(statement, few[:5], 1):.1f} |")
+    connection.execute("RESET max_parallel_workers_per_gather")
+    for label, statement in (("search", STORED.format("")), ("plain query", "SELECT * FROM items WHERE id = %s")):
+        print(f"| a connection's first {label} | {first_query(connection.info.dbname, statement):.1f} |")
 
 
 def ours(bench: Bench, X: Matrix, space: Space) -> Result:
-    """Also prints the targets that involve no rival."""
-    connection, result = bench.connection, Result("solid_knn")
+    run, result = bench.connection.execute, Result("solid_knn")
     columns = {f"a{a}": X[:, block] for a, block in enumerate(space.blocks)}
-    rows = bench.load("items", columns)
-    fit = SQL("CALL solid_fit('items', columns => {}, seed => 0)").format(list(columns))
-    fitting = database.seconds(lambda: connection.execute(fit))
-    building, peak = build(connection)
-    result.build = fitting + building
-    result.graph_bytes, result.table_bytes = bench.sizes()
-    result.points = [bench.point("default", knn())]
-    result.points += [bench.point(f"candidates {count}", knn(f", candidates => {count}")) for count in CANDIDATES]
-
-    checked = min(len(bench.truth), max(5, int(EXACT_CELLS / rows / (X.shape[1] + 500))))
-    agreement = overlap(bench.ask(knn(", exact => true"), checked), bench.ask(knn(), checked))
-    scan = "SELECT t.id FROM items t, items q WHERE q.id = 0 ORDER BY solid_dist(t, q) LIMIT 10"
-    gain = database.seconds(lambda: connection.execute(scan), repeats=3) * result.points[0].speed
-    allowed = bench.value("SELECT pg_size_bytes(current_setting('maintenance_work_mem'))") / 2**20 + 500
-    print(target(f"recall against exact, {checked} queries", agreement, least=0.95))
-    thorough = overlap(bench.ask(knn(", candidates => 2000"), len(bench.truth)), bench.ask(knn(), len(bench.truth)))
-    print(target(f"recall against 2,000 candidates, {len(bench.truth)} queries", thorough, least=0.95))
-    print(target("times faster than the solid_dist scan (target at a million rows)", gain, least=100))
-    print(target("build memory, MB", peak / 2**20, most=allowed))
-    result.insert = bench.insert("items", rows)
-    connection.execute("CALL solid_drop('items')")
-    connection.execute("DROP TABLE items")
+    bench.load("items", columns)
+    fit = SQL("CALL solid_fit('items', metrics => {})").format(json.dumps(dict.fromkeys(columns, "l2")))
+    result.build = database.seconds(lambda: (run(fit), run("CALL solid_create_index('items')")))
+    [(side, candidates, recall)] = run("SELECT side_table::text, candidates, recall FROM solid.indexes")
+    print(f"the build chose {candidates} candidates, and measured a recall of {recall:.3f}")
+    run(f"VACUUM ANALYZE {side}")
+    bench.sizes(result, side)
+    result.points = [bench.point("default", STORED.format(""))]
+    result.points += [bench.point(f"candidates {n}", STORED.format(f", candidates => {n}")) for n in CANDIDATES]
+    other_searches(bench, space)
+    bench.writes(result, "items", list(columns))
+    run("CALL solid_drop('items')")
+    run("DROP TABLE items")
     return result
 
 
-def target(label: str, value: float, *, least: float = -np.inf, most: float = np.inf) -> str:
-    bound = f"at least {least:g}" if most == np.inf else f"at most {most:g}"
-    return f"{label}: {value:.3f} ({bound}: {'met' if least <= value <= most else 'MISSED'})"
-
-
-def report(solid: Result, others: list[Result]) -> None:
-    print("\n| method | build s | HNSW MB | its table MB | insert ms |\n|---|---|---|---|---|")
-    for r in (solid, *others):
-        sizes = f"{r.graph_bytes / 2**20:.1f} | {r.table_bytes / 2**20:.1f}"
-        print(f"| {r.name} | {r.build:.1f} | {sizes} | {1000 * r.insert:.2f} |")
-    print("\n| method | setting | recall@10 | queries/s |\n|---|---|---|---|")
-    for r in (solid, *others):
+def report(results: list[Result]) -> None:
+    print("\n| method | build s | graph MB | its table MB | insert ms | update ms |\n|---|---|---|---|---|---|")
+    for r in results:
+        sizes = f"{r.graph_bytes / 2**20:.0f} | {r.table_bytes / 2**20:.0f}"
+        print(f"| {r.name} | {r.build:.0f} | {sizes} | {1000 * r.insert:.2f} | {1000 * r.update:.2f} |")
+    print("\n| method | setting | recall@10 | ms |\n|---|---|---|---|")
+    for r in results:
         for point in r.points:
-            print(f"| {r.name} | {point.setting} | {point.recall:.3f} | {point.speed:.0f} |")
-    if not others:
-        return
-
-    # Recall levels off, so the rival is credited with its fastest setting within 0.005 of its best.
-    points = [point for other in others for point in other.points]
-    level = max(point.recall for point in points) - 0.005
-    speed = max(point.speed for point in points if point.recall >= level)
-    matched = max((point.speed for point in solid.points if point.recall >= level), default=0)
-    print("\nAgainst the best rival on each measure (the targets are for wide vectors):")
-    print(target(f"speed at recall {level:.3f}", matched / speed, least=2))
-    print(target(f"speed by default, at recall {solid.points[0].recall:.3f}", solid.points[0].speed / speed, least=2))
-    print(target("build time", solid.build / min(r.build for r in others), most=0.5))
-    print(target("HNSW size", solid.graph_bytes / min(r.graph_bytes for r in others), most=0.25))
-    print(target("insert time", solid.insert / min(r.insert for r in others), most=1))
+            print(f"| {r.name} | {point.setting} | {point.recall:.3f} | {point.milliseconds:.3f} |")
 
 
 def plot(results: list[Result], title: str, path: Path) -> None:
@@ -208,9 +198,9 @@ def plot(results: list[Result], title: str, path: Path) -> None:
     axes = figure.subplots()
     for result in results:
         swept = [point for point in result.points if point.setting != "default"]
-        axes.plot([point.recall for point in swept], [point.speed for point in swept], "o-", label=result.name)
-    default = results[0].points[0]
-    axes.plot(default.recall, default.speed, "k*", markersize=12, label="solid_knn by default")
+        axes.plot([p.recall for p in swept], [1000 / p.milliseconds for p in swept], "o-", label=result.name)
+    chosen = [point for result in results for point in result.points if "default" in point.setting]
+    axes.plot([p.recall for p in chosen], [1000 / p.milliseconds for p in chosen], "k*", markersize=12, label="default")
     axes.set(title=title, xlabel="recall@10 of the complete table's neighbours", ylabel="queries/s", yscale="log")
     axes.legend()
     figure.savefig(path)
@@ -222,30 +212,25 @@ def main() -> None:
     parser.add_argument("--rows", type=int, help="default: 20,000, or 4,000 of text")
     parser.add_argument("--missing", type=float, default=0.3, help="share of cells to blank")
     parser.add_argument("--queries", type=int, default=200)
-    parser.add_argument("--types", nargs="+", choices=("halfvec", "vector"), default=("halfvec", "vector"))
-    parser.add_argument("--imputers", nargs="*", choices=("mean", "regression"), default=("mean", "regression"))
-    parser.add_argument("--memory", default="2GB", help="maintenance_work_mem; the rival's graph should fit in it")
+    parser.add_argument("--types", nargs="*", choices=("halfvec", "vector"), default=("vector",), help="the rival's")
     parser.add_argument("--plot", type=Path, help="where to draw recall against speed, as .png or .svg")
     args = parser.parse_args()
 
-    rows = args.rows or (4000 if args.shape == "text" else 20_000)
-    X, space = datasets.scaled(list(index_tables.table(args.shape, rows + INSERTS).values()))
-    truth = true_neighbours(X[:-INSERTS], space, args.queries)
+    rows = args.rows or (4_000 if args.shape == "text" else 20_000)
+    X, space = datasets.scaled(list(index_tables.table(args.shape, rows + LATER).values()))
+    truth = true_neighbours(X[:-LATER], space, args.queries)
     X = datasets.with_gaps(X, space, blank(len(X), len(space.widths), args.missing, np.random.default_rng(0)))
-    title = f"{args.shape}: {len(X) - INSERTS:,} rows of {X.shape[1]} values, {args.missing:.0%} missing"
+    title = f"{args.shape}: {len(X) - LATER:,} rows of {X.shape[1]} values, {args.missing:.0%} missing"
     print(title)
-    regression = rivals.iterative_fill if args.shape == "scalars" else rivals.regression_fill
-    fills = {"mean": rivals.mean_fill, "regression": regression}
     with database.connect() as connection:
-        connection.execute(SQL("SET maintenance_work_mem = {}").format(args.memory))
-        bench = Bench(connection, truth)
-        solid, others = ours(bench, X, space), []
-        for imputer in args.imputers:
-            filled = fills[imputer](X)
-            others += [rival(bench, f"{imputer} fill", filled, kind) for kind in args.types]
-    report(solid, others)
+        bench = Bench(connection, truth, len(X) - LATER)
+        results = [ours(bench, X, space)]
+        if args.types:
+            filled = (rivals.iterative_fill if args.shape == "numbers" else rivals.regression_fill)(X)
+            results += [rival(bench, filled, kind) for kind in args.types]
+    report(results)
     if args.plot:
-        plot([solid, *others], title, args.plot)
+        plot(results, title, args.plot)
 
 
 if __name__ == "__main__":

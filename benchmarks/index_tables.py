@@ -5,8 +5,8 @@ import numpy as np
 from benchmarks import sentences
 from benchmarks.database import Columns
 
-WIDTHS = {"wide": (384, 256, 128), "narrow": (32, 24, 16, 16, 8, 8, 4), "scalars": (1,) * 20}
-LATENT = {"wide": 32, "narrow": 16, "scalars": 8}
+WIDTHS = {"wide": (640, 384, 300), "narrow": (24,) * 7, "numbers": (1,) * 18}
+LATENT = {"wide": 32, "narrow": 16, "numbers": 8}
 SHAPES = (*WIDTHS, "text")
 CLUSTERS = 100
 

@@ -55,7 +55,8 @@ class Trial:
 
         def row(alias: str, place: str) -> str:
             joined = f"{design.side} s JOIN {design.relation.sql} t ON {SideTable(design).joined('s', 't')}"
-            return f"LATERAL (SELECT {', '.join(f't.{name}' for name in names)} FROM {joined} WHERE s.ctid = {place} LIMIT 1) {alias}"
+            columns = ", ".join(f"t.{name}" for name in names)
+            return f"LATERAL (SELECT {columns} FROM {joined} WHERE s.ctid = {place} LIMIT 1) {alias}"
 
         rows = self._db.rows(
             f"""SELECT place, ARRAY(SELECT distance FROM {design.name("search")}(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from solid_pg.engine.attributes.base import Attribute, Coded
+from solid_pg.engine.attributes.base import Attribute, Coded, Operand
 from solid_pg.engine.attributes.packing import Packing, operands
 from solid_pg.engine.db.functions import Functions
 from solid_pg.engine.db.quoting import ident
@@ -33,6 +33,10 @@ class VectorPart(NamedTuple):
     @property
     def width(self) -> int:
         return self.projection.size + 4
+
+    def as_pgvector(self, x: Operand) -> str | None:
+        """SQL for a wide vector, if pgvector can project it as it is stored."""
+        return None if self.projection.axes is None else self.attribute.as_pgvector(x)
 
 
 class Graph(NamedTuple):

@@ -1,30 +1,28 @@
-"""The encoder in SQL: a table of weights, and the functions that turn one row into its digest and its sketch.
+"""The encoder in SQL: the functions that turn one row into its digest and its sketch.
 
 `methods.index` computes the same for a whole table at a time.
 """
 
-import json
 import math
-from collections.abc import Iterator
-from typing import Any
-
-import numpy as np
 
 from solid_pg.engine.attributes.base import INFINITY
 from solid_pg.engine.db.database import SAFE_PATH, Database
-from solid_pg.engine.db.numerals import number_lists
 from solid_pg.engine.db.quoting import array, literal
-from solid_pg.engine.db.tables import create_private_table
 from solid_pg.engine.distance.query_sql import JsonQuery
 from solid_pg.engine.index.design import Design, VectorPart
 from solid_pg.engine.index.vectors import Vectors
+from solid_pg.engine.index.weights_table import (
+    CONSTANTS,
+    FIRST_PROJECTION,
+    LOGITS,
+    OUTPUTS,
+    POSITION_BITS,
+    placement,
+    write_weights_table,
+)
 from solid_pg.methods.index.basis import LARGEST
 
 _FLOATS = "double precision[]"
-# The layers of the table of weights. The hidden ones count from 1.
-_CONSTANTS, _OUTPUTS, _LOGITS, _FIRST_PROJECTION = 0, 10, 11, 20
-POSITION_BITS = 255
-"""The low bits of a rare label's hash, which say which of the label attributes it belongs to."""
 
 
 def _clipped(x: str, limit: object) -> str:
@@ -61,7 +59,7 @@ class EncoderSql:
         cells = self._cells()
         returns = ", ".join(f"{name} {sql_type}" for name, (sql_type, _) in cells.items())
         design.write_query("cells", q, returns, f"SELECT {', '.join(sql for _, sql in cells.values())}", labels)
-        self._write_weights(db)
+        write_weights_table(db, design)
         outputs = ", ".join(f"{name} {sql_type}" for name, sql_type in design.sketch_columns.items())
         functions.plpgsql(
             "encode",
@@ -72,10 +70,6 @@ class EncoderSql:
             "SET enable_sort = off SET jit = off",
         )
 
-    def _pgvector(self, vector: VectorPart) -> str | None:
-        """A wide vector that pgvector can project as it is stored."""
-        return None if vector.projection.axes is None else vector.attribute.as_pgvector(self._values[vector.position])
-
     def _cells(self) -> dict[str, tuple[str, str]]:
         """The type and the SQL of each part of a row, in its geometry. A bound function follows renamed types."""
         design, cells = self._design, {}
@@ -83,91 +77,25 @@ class EncoderSql:
         for name, positions, sql_type in (("scalars", design.numbers, _FLOATS), ("hashes", design.labels, "bigint[]")):
             cells[name] = sql_type, f"{array(coded[p].mapped(values[p]) for p in positions)}::{sql_type}"
         for i, vector in enumerate(design.vectors):
-            stored = self._pgvector(vector)
+            stored = vector.as_pgvector(values[vector.position])
             mapped = vector.attribute.mapped(values[vector.position])
             cells[f"elements{i}"] = (self._v.type, stored) if stored else (_FLOATS, mapped)
         return cells
 
-    def _placed(self, position: int, centre: Any = 0.0) -> tuple[Any, float, bool]:
-        """The offset and factor that take mapped values, made unit length if need be, to centred coordinates."""
-        offset, factor, unit = self._design.packing.coded[position].placement(self._design.settings.profiles[position])
-        return offset + np.asarray(centre, np.float64) / factor, factor, unit
-
-    def _rows(self, db: Database) -> Iterator[dict[str, Any]]:
-        """Of the table of weights. They are negated, because `<#>` is the negative inner product."""
-        design, basis, student = self._design, self._basis, self._encoder.student
-
-        def units(layer: int, weights: Any, **columns: Any) -> Iterator[dict[str, Any]]:
-            for i, text in enumerate(number_lists(-weights.T, digits=9)):
-                yield {"layer": layer, "unit": i + 1, "w": text} | {name: int(c[i]) for name, c in columns.items()}
-
-        offsets, factors = [], []
-        for position in design.numbers:
-            offset, factor, _ = self._placed(position)
-            offsets += offset.tolist()
-            factors.append(factor)
-        for i, vector in enumerate(design.vectors):
-            centre, factor, _ = self._placed(vector.position, vector.projection.centre)
-            size = vector.projection.size
-            if vector.projection.axes is None:
-                offsets += centre.tolist()
-                factors += [factor] * size
-                continue
-            offsets += [0.0] * size
-            factors += [factor if self._pgvector(vector) else 1.0] * size
-            stored = (
-                {"w": number_lists(centre[None], digits=9)[0]}
-                if self._pgvector(vector)
-                else {"offsets": centre.tolist()}
-            )
-            yield {"layer": _FIRST_PROJECTION + i, "unit": 0} | stored
-            yield from units(_FIRST_PROJECTION + i, vector.projection.axes)
-        constants = {"offsets": offsets, "factors": factors, "limits": student.limits.tolist()}
-        yield {
-            "layer": _CONSTANTS,
-            "unit": 0,
-            "hashes": [h for hashes in slot_hashes(db, design) for h in (*hashes, None)],
-        } | constants
-        for layer, weights in enumerate(student.layers[:-1], 1):
-            yield from units(layer, weights)
-        count = basis.continuous + len(self._encoder.doubts)
-        outputs = student.layers[-1][:, :count] * np.concatenate([np.ones(basis.continuous), self._encoder.doubts])
-        yield from units(_OUTPUTS, outputs)
-        owners = np.repeat(np.arange(len(basis.labels)) + 1, basis.slots)
-        yield from units(_LOGITS, student.layers[-1][:, count:], owner=owners)
-
-    def _write_weights(self, db: Database) -> None:
-        """Whoever may search may read it. It holds hashes of the learnt labels, and no label itself."""
-        design = self._design
-        create_private_table(
-            db,
-            self._table,
-            f"""layer smallint, unit smallint, owner smallint, w {self._v.type},
-                offsets {_FLOATS}, factors {_FLOATS}, limits {_FLOATS}, hashes bigint[], PRIMARY KEY (layer, unit)""",
-            "The network of a solid_pg index.",
-        )
-        rows = json.dumps(list(self._rows(db)), allow_nan=False)
-        db.rows(f"INSERT INTO {self._table} SELECT * FROM json_populate_recordset(NULL::{self._table}, $1::json)", rows)
-        # PostgreSQL raises its own error for a column that the caller may not read.
-        probe = f"NOT EXISTS (SELECT ROW({design.column_list('t')}) FROM {design.relation.sql} t LIMIT 0)"
-        allowed = design.functions.sql("allowed", [], "boolean", probe, "STABLE PARALLEL SAFE")
-        granted = f"has_table_privilege({design.relation.regclass}, 'SELECT')"
-        db.rows(f"CREATE POLICY readers ON {self._table} FOR SELECT USING ((SELECT {granted} OR {allowed}()))")
-        db.rows(f"GRANT SELECT ON {self._table} TO PUBLIC")
-
     def _layer(self, layer: int, result: str, x: str = "x") -> str:
         """An array of `result` for each unit, in which {} stands for the unit's weighted sum."""
         total = self._v.apply("<#>", "w.w", x)
-        return f"ARRAY(SELECT {result.format(total)} FROM {self._table} w WHERE w.layer = {layer} AND w.unit > 0 ORDER BY w.unit)"
+        units = f"{self._table} w WHERE w.layer = {layer} AND w.unit > 0"
+        return f"ARRAY(SELECT {result.format(total)} FROM {units} ORDER BY w.unit)"
 
     def _reduce(self, i: int, vector: VectorPart) -> list[str]:
         """Steps that append a vector's kept values to `raw`, and the squared length of a wide one to `squares`."""
         v, cell, size, width = self._v, f"elements{i}", vector.projection.size, len(vector.projection.centre)
-        _, factor, unit = self._placed(vector.position)
+        _, factor, unit = placement(self._design, vector.position)
         blank, steps = f"array_fill(NULL::double precision, '{{{size}}}')", []
-        layer = _FIRST_PROJECTION + i
+        layer = FIRST_PROJECTION + i
         centre = f"FROM {self._table} w WHERE w.layer = {layer} AND w.unit = 0"
-        if self._pgvector(vector):
+        if vector.as_pgvector(self._values[vector.position]):
             present = f"{v.call('vector_norm', cell)} > 0" if unit else f"{cell} IS NOT NULL"
             given = v.call("l2_normalize", cell) if unit else cell
             centred = f"x := (SELECT {v.apply('-', given, 'w.w')} {centre});"
@@ -229,7 +157,7 @@ class EncoderSql:
             size = basis.continuous
             output = _single(f"greatest(CASE WHEN w.unit > {size} THEN 0 END, {{}})")
             steps += [
-                f"outputs := {v.of(self._layer(_OUTPUTS, output))};",
+                f"outputs := {v.of(self._layer(OUTPUTS, output))};",
                 f"filled := {v.apply('+', 'filled', v.apply('*', 'gaps', v.slice('outputs', 0, size)))};",
                 f"deviations := {v.slice('outputs', size, len(self._encoder.doubts))};",
             ]
@@ -240,7 +168,7 @@ class EncoderSql:
                     v.of(f'''ARRAY(
             SELECT COALESCE(power / sum(power) OVER (PARTITION BY owner), slots[unit])
             FROM (SELECT w.owner, w.unit, CASE WHEN hashes[w.owner] IS NULL THEN {power} END AS power
-                  FROM {self._table} w WHERE w.layer = {_LOGITS} OFFSET 0) logits
+                  FROM {self._table} w WHERE w.layer = {LOGITS} OFFSET 0) logits
             ORDER BY unit)''')
                 };"""
             )
@@ -283,7 +211,8 @@ class EncoderSql:
         variables |= {"raw": _FLOATS, "squares": _FLOATS, "slots": "real[]", "slot": "integer", "hash": "bigint"}
         variables["constants"] = "record"
         steps = [
-            f"SELECT w.offsets, w.factors, w.limits, w.hashes INTO constants FROM {self._table} w WHERE w.layer = {_CONSTANTS};",
+            "SELECT w.offsets, w.factors, w.limits, w.hashes INTO constants",
+            f"FROM {self._table} w WHERE w.layer = {CONSTANTS};",
             "IF NOT FOUND THEN",
             "    RETURN;",
             "END IF;",
@@ -318,15 +247,3 @@ class EncoderSql:
             ["END"],
         )
         return "\n".join(map("\n    ".join, blocks))
-
-
-def placed_hash(label_hash: int, place: int) -> int:
-    return label_hash & ~POSITION_BITS | place
-
-
-def slot_hashes(db: Database, design: Design) -> list[list[int]]:
-    """For each label attribute, the hashes of its learnt labels as a sketch holds them."""
-    return [
-        [placed_hash(h, place) for h in design.packing.coded[p].label_hashes(db, design.settings.profiles[p])]
-        for place, p in enumerate(design.labels)
-    ]

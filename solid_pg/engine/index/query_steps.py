@@ -91,7 +91,8 @@ IF after IS NOT NULL THEN
         RAISE invalid_parameter_value USING MESSAGE = 'after must be the last row of the page before',
             HINT = {hint};
     END IF;
-    SELECT {design.key_list("s")}, after -> {distance} INTO {", ".join(f"last_{key}" for key in design.keys)}, last_distance
+    SELECT {design.key_list("s")}, after -> {distance}
+    INTO {", ".join(f"last_{key}" for key in design.keys)}, last_distance
     FROM jsonb_populate_record(NULL::{design.side}, jsonb_build_object({last})) s;
 END IF;
 IF k = 0 THEN

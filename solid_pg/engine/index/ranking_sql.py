@@ -9,8 +9,8 @@ from collections.abc import Mapping
 
 from solid_pg.engine.db.quoting import literal
 from solid_pg.engine.index.design import Design, VectorPart
-from solid_pg.engine.index.encoder_sql import POSITION_BITS
 from solid_pg.engine.index.vectors import Vectors
+from solid_pg.engine.index.weights_table import POSITION_BITS
 from solid_pg.methods.index.sketch import vector_factor
 
 FILTERED = "/* filtered rows */"

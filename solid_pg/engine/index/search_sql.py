@@ -93,7 +93,8 @@ END IF;"""
         counts, reaches = (
             array(f"{literal(x)}::{FLOAT}" for x in xs) for xs in (settings.candidates, settings.reaches)
         )
-        return f"""usual := CASE WHEN FOUND OR graph > 0 THEN ({counts})[COALESCE(graph, 0) + 1] ELSE {literal(settings.unstored)} END
+        return f"""usual := CASE WHEN FOUND OR graph > 0 THEN ({counts})[COALESCE(graph, 0) + 1]
+    ELSE {literal(settings.unstored)} END
     * greatest(stored / {max(settings.table_rows, 1)}, 1) ^ {_GROWTH} * greatest(k, {CHECKED}) / {CHECKED + 1};
 reach := ({reaches})[COALESCE(graph, 0) + 1];"""
 
@@ -135,7 +136,8 @@ BEGIN
     widest := least(stored / {_SKETCHES_PER_CANDIDATE}, {_LONGEST_WALK});
     IF num_nonnulls(shift, filter, candidates) > 0 OR exact OR {"true" if design.packing.customs else restricted} THEN
         IF graph IS NULL AND shift > 0 THEN
-            usual := CASE WHEN shift < CASE WHEN 0 = ANY (w) THEN {_MOST_DROPPED} ELSE {_MOST_SHIFT} END THEN usual * (1 + 10 * shift) END;
+            usual := CASE WHEN shift < CASE WHEN 0 = ANY (w) THEN {_MOST_DROPPED} ELSE {_MOST_SHIFT} END
+                          THEN usual * (1 + 10 * shift) END;
         END IF;
         -- Filters, policies and metrics may rely on the caller's schemas.
         ignored := set_config('search_path', concat_ws(', ', 'pg_catalog', NULLIF(caller_path, '')), true);
@@ -144,7 +146,8 @@ BEGIN
         END IF;
         n := CASE WHEN exact THEN NULL WHEN candidates IS NOT NULL THEN greatest(candidates, k, {CHECKED})
                   WHEN usual IS NOT NULL THEN least(usual * greatest(stored / (matching + 1), 1), 1e9) END;
-        widest := CASE WHEN trusting THEN {_LONGEST_WALK} ELSE least(widest, matching * {_JOINED} / {_SKETCHES_PER_CANDIDATE}) END;
+        widest := CASE WHEN trusting THEN {_LONGEST_WALK}
+                       ELSE least(widest, matching * {_JOINED} / {_SKETCHES_PER_CANDIDATE}) END;
     END IF;
 
     WHILE n <= widest LOOP

@@ -11,7 +11,7 @@ from solid_pg.engine.db.quoting import ident
 from solid_pg.engine.db.tables import create_private_table
 from solid_pg.engine.index.code_sql import code
 from solid_pg.engine.index.design import Design, Graph
-from solid_pg.engine.index.encoder_sql import placed_hash, slot_hashes
+from solid_pg.engine.index.weights_table import placed_hash, slot_hashes
 
 THIS_XACT = "pg_current_xact_id()::text::bigint"
 _PARALLEL_ROWS = 5_000

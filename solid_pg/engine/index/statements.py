@@ -9,7 +9,8 @@ from solid_pg.engine.index.vectors import Vectors
 CHECKED = 10
 """A round is judged on at least this many answers, since fewer say little."""
 # If candidates came in no useful order, the answers would lie on average half way through those after the first
-# places. A round is accepted if they lie within a quarter. Where misses thin out exponentially, that is a recall of 0.97.
+# places. A round is accepted if they lie within a quarter. Where misses thin out exponentially, that is a recall
+# of 0.97.
 _DEPTH = 0.25
 # A round must keep this share of its usual candidates, after dead rows and those that fail the filter.
 _KEPT = 0.7
@@ -31,16 +32,16 @@ def _early(place: str, total: str) -> str:
 def _pool(sql: RankingSql, checked: str) -> str:
     """The graph's candidates, and the rows that it can miss: identical ones, and those that share a rare label."""
     design, passes = sql.design, sql.passes(few=True)
-    fields = ["distance"]
+    fields = ["s.distance"]
     if design.measured:
-        fields = ["identical", "settled", *(f"estimate{v.position}" for v in design.vectors if v.measured)]
+        fields = ["s.identical", "s.settled", *(f"s.estimate{v.position}" for v in design.vectors if v.measured)]
     rows = f"SELECT {sql.columns()}, NULL::bigint FROM {design.side} s"
     identical = f"{rows} WHERE {sql.identical} AND {passes}"
     if not design.opaque:
         first = f"ORDER BY {sql.keys} LIMIT greatest({_wanted(sql)}, {checked})"
         identical = f"({identical} AND {sql.later('0::real')} {first})"
     parts = [
-        f"SELECT {sql.keys}, {', '.join(f's.{x}' for x in fields)}, s.place FROM candidates s WHERE s.indexed IS NOT TRUE",
+        f"SELECT {sql.keys}, {', '.join(fields)}, s.place FROM candidates s WHERE s.indexed IS NOT TRUE",
         identical,
     ]
     if design.labels:

@@ -23,7 +23,8 @@ def write_function(design: Design) -> None:
 
     def read(row: str) -> str:
         if not functions.in_extension:
-            return f"q := {design.name('read')}({row}); SELECT * INTO {design.key_list('entry')} FROM {design.name('key')}({row});"
+            key = f"SELECT * INTO {design.key_list('entry')} FROM {design.name('key')}({row});"
+            return f"q := {design.name('read')}({row}); {key}"
         pairs = zip(design.keys, design.key.columns, strict=True)
         return f"q := {design.as_query(row)};" + "".join(f" entry.{key} := {row}.{ident(c.name)};" for key, c in pairs)
 
@@ -58,7 +59,8 @@ BEGIN
         TRUNCATE {side};
         RETURN NULL;
     END IF;
-    FOREACH change IN ARRAY CASE TG_OP WHEN 'INSERT' THEN '{{1}}' WHEN 'DELETE' THEN '{{-1}}' ELSE '{{-1,1}}'::integer[] END LOOP
+    FOREACH change IN ARRAY CASE TG_OP WHEN 'INSERT' THEN ARRAY[1] WHEN 'DELETE' THEN ARRAY[-1] ELSE ARRAY[-1, 1] END
+    LOOP
         IF change < 0 THEN
             {read("OLD")}
         ELSE

@@ -20,9 +20,9 @@ _QUERIES = 300
 # Shares of a fill's variance. At 0, rows filled with typical values crowd every answer. At 1, true neighbours with
 # gaps are pushed out, because the errors of two near rows are alike and partly cancel.
 _DOUBT_GRID = (0.1, 0.2, 0.35, 0.6, 1.0)
-_NEUTRAL_DOUBT = 0.35
+NEUTRAL_DOUBT = 0.35
 # The squared bias of a fill, in variances, if being missing follows wholly from the value.
-_BIAS = 1.5
+BIAS = 1.5
 _BLANKED = 0.2
 # In standard deviations of a coordinate. Without it the student would know the teacher only at the sampled rows.
 _NOISE = 0.1
@@ -66,29 +66,29 @@ def train(
     rows, residuals = basis.reduce(X)
     count = len(basis.numbers) + len(basis.vectors)
     network = _distilled(rows, basis, seed, rng, tick) if len(rows) > 1 else student.untrained(basis)
-    angles = np.array([_angle(X, rows, basis, i) for i in range(len(basis.vectors))], np.float32)
-    encoder = Encoder(basis, network, np.full(count, np.sqrt(_NEUTRAL_DOUBT), np.float32), angles)
+    angles = np.array([omitted_angle(X, rows, basis, i) for i in range(len(basis.vectors))], np.float32)
+    encoder = Encoder(basis, network, np.full(count, np.sqrt(NEUTRAL_DOUBT), np.float32), angles)
     head = slice(min(3_000, 60_000 // len(basis.order)))
     c = _choose_doubt(encoder, rows[head], residuals[head], rng, tick)
-    shares = c + _BIAS * _dependence(rows[head], network.estimate(rows[head], basis).fills, basis)
+    shares = c + BIAS * dependence(rows[head], network.estimate(rows[head], basis).fills, basis)
     encoder = replace(encoder, doubts=np.sqrt(shares, dtype=np.float32))
     return Coder(encoder, choose_code(basis, encoder.encode(X[:4_000]), tick)), c
 
 
 def _distilled(rows: Matrix, basis: Basis, seed: int, rng: np.random.Generator, tick: Tick) -> student.Student:
-    teacher, units = _Teacher(rows, basis, seed, tick), _units(rows, basis)
+    teacher, units = Teacher(rows, basis, seed, tick), _units(rows, basis)
     examples = _examples(rows, teacher.estimate(rows), units, basis, rng)
     return student.distil(examples, teacher.estimate(examples), units[: basis.continuous], basis, len(rows), rng, tick)
 
 
-class _Teacher:
+class Teacher:
     """The estimator behind `solid_impute`, on reduced rows."""
 
-    def __init__(self, rows: Matrix, basis: Basis, seed: int, tick: Tick) -> None:
+    def __init__(self, rows: Matrix, basis: Basis, seed: int, tick: Tick, hidden: int | None = None) -> None:
         self._basis, self._tick = basis, tick
         heights = np.sqrt(0.5) * np.repeat(basis.mismatches, basis.slots)
         self._heights = np.concatenate([np.ones(basis.continuous), heights]).astype(np.float32)
-        self._network = networks.train(rows * self._heights, basis.reduced, seed=seed, tick=tick)
+        self._network = networks.train(rows * self._heights, basis.reduced, hidden=hidden, seed=seed, tick=tick)
 
     def estimate(self, rows: Matrix) -> Estimates:
         basis, parts = self._basis, []
@@ -136,7 +136,7 @@ def _examples(rows: Matrix, known: Estimates, units: Array, basis: Basis, rng: n
     return np.where((kind == 0) & gaps.any(axis=1, keepdims=True), rows[picked], examples)
 
 
-def _angle(X: Matrix, rows: Matrix, basis: Basis, i: int) -> float:
+def omitted_angle(X: Matrix, rows: Matrix, basis: Basis, i: int) -> float:
     """Half the usual angle between what the axes omit of two near rows."""
     projection = basis.projections[i]
     centred = X[:3_000, basis.space.blocks[basis.vectors[i]]] - projection.centre
@@ -160,7 +160,7 @@ def _choose_doubt(encoder: Encoder, rows: Matrix, residuals: Matrix, rng: np.ran
     """
     basis, first = encoder.basis, slice(_QUERIES)
     if len(rows) <= 2 * _K or len(basis.order) == 1 or not basis.continuous:
-        return _NEUTRAL_DOUBT
+        return NEUTRAL_DOUBT
     space = basis.reduced
     hidden = np.repeat(blank(len(rows), len(space.widths), _BLANKED, rng), space.widths, axis=1)
     blanked = np.where(hidden, np.float32(np.nan), rows)
@@ -184,7 +184,7 @@ def _choose_doubt(encoder: Encoder, rows: Matrix, residuals: Matrix, rng: np.ran
     return _DOUBT_GRID[int(np.argmax([recall(truth, total, _K) for total in found]))]
 
 
-def _dependence(rows: Matrix, fills: Matrix, basis: Basis) -> Matrix:
+def dependence(rows: Matrix, fills: Matrix, basis: Basis) -> Matrix:
     """For each number and vector, the correlation of being missing with its value; 0 unless it stands out from chance.
 
     Cells hidden at random cannot show how wrong the fills are where values go missing for being high or low.

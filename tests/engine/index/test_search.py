@@ -218,7 +218,8 @@ def test_labels_match_exactly_however_many_and_a_rare_one_is_not_learnt(db):
            INSERT INTO places VALUES (0, 'hidden', 3), (-1, NULL, 3); ALTER TABLE places ADD PRIMARY KEY (id)"""
     )
     index(db, "places", "")
-    found = """SELECT count(*) FROM generate_series(0, 99) d, solid_knn(NULL::places, jsonb_build_object('district', 'D' || d), 15) n
+    found = """SELECT count(*) FROM generate_series(0, 99) d,
+               solid_knn(NULL::places, jsonb_build_object('district', 'D' || d), 15) n
                WHERE id % 100 = d AND distance = 0"""
     assert one(db, found) == 1_500
     asked = (
