@@ -15,9 +15,9 @@ from solid_pg.methods.space import Matrix, Tick
 _BATCH = 256
 _RATE = 6e-3
 # Multiplications of one training, a few seconds on a core.
-_WORK = 1.3e11
+_WORK = 2.2e11
 # A small table needs fewer steps: each row is seen about this often.
-_PASSES = 400
+_PASSES = 600
 _FEWEST_STEPS = 150
 # Inputs are clipped at this many standard deviations, so that one wild value does not spoil its row's fills.
 _CLIP = 6
@@ -76,9 +76,12 @@ def untrained(basis: Basis) -> Student:
 
 
 def steps_for(rows: int, basis: Basis) -> tuple[int, int]:
-    """The width of the hidden layers, and the steps of training."""
-    hidden = 64 if rows < 400 else 128 if rows < 1_500 else 192
+    """The width of the hidden layers, and the steps of training.
+
+    More rows show finer structure, which takes more units. Wide rows leave less of the work for those.
+    """
     size = sum(basis.reduced.widths) + len(basis.order)
+    hidden = 64 if rows < 400 else 128 if rows < 1_500 else 192 if size > 100 else 256
     weights = 4 * size * hidden + hidden**2 + size**2
     steps = min(_WORK / (3 * weights * _BATCH), rows * _PASSES / _BATCH)
     return hidden, int(max(steps, _FEWEST_STEPS))
