@@ -77,7 +77,6 @@ def measured(db: Backend, loaded: Loaded, model: Model, weights: Floats) -> Meas
     return MeasuredDistance(
         weights=weights,
         identities=identities,
-        threadsafe=not Packing(attributes).customs,
         measures=[found[i] for i in range(len(attributes))],
         estimator=model.estimator,
         priors=lone,
@@ -103,7 +102,6 @@ def sketched(db: Backend, loaded: Loaded, sketcher: Sketcher, weights: Floats) -
     return SketchedDistance(
         weights=weights,
         identities=identities,
-        threadsafe=not packing.customs,
         basis=basis,
         sketches=sketches,
         positions=positions,

@@ -13,6 +13,7 @@ import numpy as np
 from solid_pg.engine import limits
 from solid_pg.engine.attributes.base import Attribute
 from solid_pg.engine.attributes.custom import as_caller
+from solid_pg.engine.attributes.packing import Packing
 from solid_pg.engine.catalog import store as catalog
 from solid_pg.engine.db.database import Backend, caller_path, value
 from solid_pg.engine.db.relation import Column, Relation, describe, primary_key
@@ -27,6 +28,7 @@ from solid_pg.methods.join import duplicates, matching, neighbours
 from solid_pg.methods.join.distances import Distance
 from solid_pg.methods.join.ranking import Pairs, Ranker
 from solid_pg.methods.join.search import Searcher, Sides
+from solid_pg.methods.join.workers import Workers
 
 MOST_PAIRS = 100_000_000
 """About 5 GB of table."""
@@ -83,7 +85,7 @@ def join(
             distance = distances.measured(db, loaded, model, shares)
         own = _own(loaded, sides) if asking.relation == relation else np.full(len(loaded.sources), -1)
         progress = _Progress(db)
-        searcher = Searcher(Ranker(distance, own), loaded.groups, bool(exact), _threads(), progress)
+        searcher = Searcher(Ranker(distance, own), loaded.groups, bool(exact), Workers(_threads(attributes), progress))
         for found in _gathered(_pairs(searcher, sides, k, reach, bool(one_to_one))):
             _check_size(table.rows + len(found.rows))
             keys = [key[found.queries] for key in loaded.keys[: len(asking.key)]]
@@ -118,7 +120,9 @@ def find_duplicates(
         distance = distances.measured(db, loaded, model, shares)
         ranker = Ranker(distance, np.arange(len(loaded.groups)))
         found = duplicates.find(
-            Searcher(ranker, loaded.groups, bool(exact), _threads(), _Progress(db)), distance, reach
+            Searcher(ranker, loaded.groups, bool(exact), Workers(_threads(model.attributes), _Progress(db))),
+            distance,
+            reach,
         )
         order = np.argsort(found.groups, kind="stable")
         table.write([key[found.rows[order]] for key in loaded.keys], [found.groups[order], found.distances[order]])
@@ -149,10 +153,12 @@ def _count(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def _threads() -> int:
-    """As many as numpy may use, which in the server is `solid.threads`."""
+def _threads(attributes: Sequence[Attribute]) -> int:
+    """As many as numpy may use, which in the server is `solid.threads`. Only one may call a custom metric."""
     from threadpoolctl import threadpool_info
 
+    if Packing(attributes).customs:
+        return 1
     return min((int(pool["num_threads"]) for pool in threadpool_info()), default=1)
 
 

@@ -1,15 +1,18 @@
 """An inverted file: points in k-means cells, of which each query scans the nearest few with matrix products."""
 
+from functools import cached_property
+
 import numpy as np
 
 from solid_pg.methods.arrays import Array
+from solid_pg.methods.join.workers import split
 from solid_pg.methods.space import Matrix, Tick
 
 # Cells are cut into leaves of one size, so that scores fill a plain array. Aiming below that size leaves most whole.
 _FILL = 0.7
 _ROUNDS, _ROWS_PER_CENTRE = 6, 24
 _STEP_CELLS = 250_000
-_STRIPS = 8
+_LEAVES_PER_STOP = 4
 # Above any score, and finite, since a matrix product may multiply it by 0.
 _PADDING = 1e30
 
@@ -33,9 +36,28 @@ class Cells:
             self._centres[i] = points[leaf].mean(axis=0)
             self._terms[i, :-1, : len(leaf)] = _terms(points[leaf] - self._centres[i])
 
-    def homes(self, probes: Matrix, tick: Tick) -> Array:
-        """For each probe, a number that nearby probes tend to share."""
-        return _nearest(probes, self._centres[:: max(int(self.count**0.5 / 4), 1)], tick)
+    def order(self, probes: Matrix, tick: Tick) -> Array:
+        """For each probe, a number that is close to those of nearby probes."""
+        return np.asarray(self._tour[_nearest(probes, self._centres[::_LEAVES_PER_STOP], tick)])
+
+    @cached_property
+    def _tour(self) -> Array:
+        """The place of every few leaves in a k-d tree's order."""
+        from scipy.spatial import KDTree
+
+        return np.argsort(KDTree(self._centres[::_LEAVES_PER_STOP], leafsize=1).indices)
+
+    def ranks(self, probes: Matrix, found: Array) -> tuple[Array, Array]:
+        """For points `found` (probes, any): their squared distances, and how many leaves are nearer than theirs."""
+        places = np.empty(self._members.max() + 2, np.intp)
+        places[self._members.ravel()] = np.arange(self._members.size)
+        leaves, columns = np.divmod(places[found], self.size)
+        nearer = np.argsort(np.argsort(_with_ones(probes) @ _terms(self._centres), axis=1), axis=1)
+        squares = [
+            np.square(self._terms[leaf, :-2, column] / -2 + (self._centres[leaf] - probe)).sum(axis=1)
+            for probe, leaf, column in zip(probes, leaves, columns, strict=True)
+        ]
+        return np.where(found < 0, np.inf, squares), np.take_along_axis(nearer, leaves, axis=1)
 
     def search(self, probes: Matrix, leaves: int, wanted: int) -> Array:
         """(probes, about `wanted`): the nearest points within each probe's nearest `leaves`, padded with -1."""
@@ -45,19 +67,22 @@ class Cells:
             [smallest(_with_ones(probes[i : i + step]) @ terms, leaves) for i in range(0, len(probes), step)]
         )
         visits = np.argsort(chosen.ravel().astype(np.min_scalar_type(self.count)), kind="stable")
-        ends = np.bincount(chosen.ravel(), minlength=self.count).cumsum()
-        scores = np.empty((len(visits), self.size), np.float32)
+        counts = np.bincount(chosen.ravel(), minlength=self.count)
+        visited, visitors = np.flatnonzero(counts), visits // leaves
         probes, centres = np.pad(probes, ((0, 0), (0, 2))), np.pad(self._centres, ((0, 0), (0, 2)))
-        visitors = visits // leaves
-        for leaf in np.flatnonzero(np.diff(ends, prepend=0)).tolist():
-            span = slice(ends[leaf - 1] if leaf else 0, ends[leaf])
-            offsets = probes.take(visitors[span], axis=0)
+        # A leaf's scores lie together, and are then gathered for a few probes at a time.
+        scores, end = np.empty((len(visits), self.size), np.float32), 0
+        for leaf, count in zip(visited.tolist(), counts[visited].tolist(), strict=True):
+            start, end = end, end + count
+            offsets = probes.take(visitors[start:end], axis=0)
             offsets -= centres[leaf]
-            offsets[:, -1] = np.einsum("ij,ij->i", offsets, offsets)
+            offsets[:, -1] = np.vecdot(offsets, offsets)
             offsets[:, -2] = 1
-            scores[visits[span]] = offsets @ self._terms[leaf]
-        scores, step = scores.reshape(len(probes), -1), _STEP_CELLS // (leaves * self.size) + 1
-        best = np.concatenate([smallest(scores[i : i + step], wanted) for i in range(0, len(probes), step)])
+            np.dot(offsets, self._terms[leaf], out=scores[start:end])
+        places = np.empty_like(visits)
+        places[visits] = np.arange(len(visits))
+        parts = split(places.reshape(len(probes), leaves), _STEP_CELLS // (leaves * self.size))
+        best = np.concatenate([smallest(scores.take(part, axis=0).reshape(len(part), -1), wanted) for part in parts])
         return np.asarray(self._members[np.take_along_axis(chosen, best // self.size, axis=1), best % self.size])
 
 
@@ -66,11 +91,14 @@ def smallest(scores: Matrix, count: int) -> Array:
     rows, width = scores.shape
     if count >= width:
         return np.broadcast_to(np.arange(width), scores.shape)
-    if width % _STRIPS or width < 2 * _STRIPS * count:
-        return np.argpartition(scores, count - 1, axis=1)[:, :count]
     # Minima are far cheaper than selection, and the smallest scores lie in the groups with the smallest minima.
-    groups = smallest(scores.reshape(rows, _STRIPS, -1).min(axis=1), count)
-    columns = np.tile(groups, _STRIPS) + np.arange(0, width, width // _STRIPS).repeat(count)
+    strips = 2 ** int(np.log2(width / count) / 2)
+    if strips < 4:
+        return np.argpartition(scores, count - 1, axis=1)[:, :count]
+    if width % strips:
+        return smallest(np.pad(scores, ((0, 0), (0, -width % strips)), constant_values=np.inf), count)
+    groups = smallest(scores.reshape(rows, strips, -1).min(axis=1), count)
+    columns = np.tile(groups, strips) + np.arange(0, width, width // strips).repeat(count)
     kept = scores.ravel().take(columns + np.arange(0, rows * width, width)[:, None])
     return np.take_along_axis(columns, smallest(kept, count), axis=1)
 

@@ -30,7 +30,6 @@ class Distance:
     """(attributes,), summing to 1."""
     identities: Array
     """(rows,): equal for identical rows, which are at 0. A row without any attribute is identical to none."""
-    threadsafe: bool = True
 
     @property
     def step(self) -> int:

@@ -36,7 +36,7 @@ def find(searcher: Searcher, distance: MeasuredDistance, radius: float | None) -
     leaders, rows = everyone[first][kinds], np.sort(everyone[first])
 
     answers = np.full((count, _K), NONE)
-    blocked = replace(searcher, suggest=partial(blocking.suggestions, distance, searcher.tick))
+    blocked = replace(searcher, suggest=partial(blocking.suggestions, distance, searcher.workers.tick))
     for batch, found in blocked.nearest(Sides(rows, rows), _K, radius or 0):
         answers[batch] = found
     answers = answers[rows]

@@ -53,7 +53,7 @@ def _dense(searcher: Searcher, slots: Array, turns: Array, rows: Array, radius: 
     queries = slots[turns == 0]
     distances = np.empty((len(queries), len(rows)), np.float32)
     for start in range(0, len(queries), _BLOCK_QUERIES):
-        blocks = searcher.ranker.blocks(queries[start : start + _BLOCK_QUERIES], rows, searcher.tick)
+        blocks = searcher.ranker.blocks(queries[start : start + _BLOCK_QUERIES], rows, searcher.workers.tick)
         distances[start : start + _BLOCK_QUERIES] = np.hstack([distances_of(block) for block in blocks])
     allowed = within(distances, radius)
     costs = np.tile(distances, (turns.max() + 1, 1)).astype(np.float64)
@@ -70,7 +70,7 @@ def _sparse(searcher: Searcher, slots: Array, turns: Array, rows: Array, radius:
     waiting, free, width = np.arange(len(slots)), rows, _CANDIDATES
     found: list[Edges] = []
     while len(waiting) and len(free):
-        searcher.tick(f"matching; {len(waiting)} to go")
+        searcher.workers.tick(f"matching; {len(waiting)} to go")
         edges = _candidates(searcher, slots, waiting, free, width, radius)
         served, chosen, distances = _solved(edges, turns)
         # Only the first round keeps its losers, so that the edges stay linear in the slots.

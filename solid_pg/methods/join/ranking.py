@@ -12,6 +12,8 @@ from solid_pg.methods.space import Matrix, Tick
 
 Answers = NDArray[np.int64]
 """(queries, k), nearest first, padded with NONE."""
+Batches = Iterator[tuple[Array, Answers]]
+"""Queries with their answers, in no order."""
 NONE = int(np.float32(np.inf).view(np.int32)) << 32 | 0xFFFFFFFF
 """Row -1, at an infinite distance."""
 
@@ -63,7 +65,8 @@ class Ranker(NamedTuple):
     own: Array
     """For each place, the row that it must not be paired with, or -1."""
 
-    def _answers(self, queries: Array, rows: Array) -> Answers:
+    def answers(self, queries: Array, rows: Array) -> Answers:
+        """In the order of `rows`, which is (queries, candidates) or (1, rows)."""
         distances = self.distance.between(queries[:, None], rows.clip(0))
         answers = distances.view(np.int32).astype(np.int64) << 32 | rows
         answers[(rows < 0) | (rows == self.own[queries, None])] = NONE
@@ -71,9 +74,13 @@ class Ranker(NamedTuple):
 
     def among(self, queries: Array, candidates: Array, k: int) -> Answers:
         """The nearest of each query's own candidates, which are padded with -1."""
+        return best(self.each(queries, candidates), k)
+
+    def each(self, queries: Array, candidates: Array) -> Answers:
+        """As `answers`, a few queries at a time."""
         step = self.distance.step // candidates.shape[1] + 1
         steps = (slice(start, start + step) for start in range(0, len(queries), step))
-        return np.concatenate([best(self._answers(queries[s], candidates[s]), k) for s in steps])
+        return np.concatenate([self.answers(queries[s], candidates[s]) for s in steps])
 
     def blocks(self, queries: Array, rows: Array, tick: Tick | None = None) -> Iterator[Answers]:
         """Every query's answer for every row, unsorted, a few rows at a time."""
@@ -81,7 +88,7 @@ class Ranker(NamedTuple):
         for start in range(0, len(rows), step):
             if tick:
                 tick("comparing rows")
-            yield self._answers(queries, rows[None, start : start + step])
+            yield self.answers(queries, rows[None, start : start + step])
 
     def scan(self, queries: Array, rows: Array, k: int, tick: Tick | None = None) -> Answers:
         """The nearest of all `rows`."""

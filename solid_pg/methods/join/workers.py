@@ -1,0 +1,42 @@
+"""Work in parts, on a few threads, with a chance to cancel between the parts."""
+
+import signal
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from solid_pg.methods.arrays import Array
+from solid_pg.methods.space import Tick
+
+T = TypeVar("T")
+
+
+def split(items: Array, size: int) -> list[Array]:
+    size = max(size, 1)
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+class Workers(NamedTuple):
+    threads: int
+    tick: Tick
+    """Only ever called on the caller's thread."""
+
+    def each(self, work: Callable[[Array], T], parts: list[Array]) -> Iterator[T]:
+        """The results, in order."""
+        if self.threads == 1 or len(parts) == 1:
+            for part in parts:
+                self.tick("comparing rows")
+                yield work(part)
+            return
+        from threadpoolctl import threadpool_limits
+
+        # A PostgreSQL backend expects its signals on the main thread.
+        deaf = partial(signal.pthread_sigmask, signal.SIG_BLOCK, signal.valid_signals())
+        with threadpool_limits(1), ThreadPoolExecutor(self.threads, initializer=deaf) as pool:
+            waiting = [pool.submit(work, part) for part in parts[: self.threads]]
+            for following in range(self.threads, self.threads + len(parts)):
+                self.tick("comparing rows")
+                found = waiting.pop(0).result()
+                waiting += [pool.submit(work, part) for part in parts[following : following + 1]]
+                yield found
