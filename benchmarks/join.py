@@ -43,13 +43,14 @@ def ours(connection: database.Connection, columns: database.Columns, truth: Answ
     database.load(connection, "items", columns)
     before = timed(connection, "CALL solid_fit('items')")
     call = f"CALL solid_join('items', 'pairs', k => {K}{{}})"
+    scan = call.format(f", exact => true, query_filter => 'id < {CHECKED}'")
     seconds, found = written(connection, call.format(""))
     peak = database.peak_megabytes(connection)
-    _, exact = written(connection, call.format(f", exact => true, query_filter => 'id < {CHECKED}'"))
-    show("solid_join, no index", before, seconds, found, exact, truth)
+    show("solid_join, no index", before, seconds, found, written(connection, scan)[1], truth)
     if index:
         before += timed(connection, "CALL solid_create_index('items')")
-        show("solid_join, with an index", before, *written(connection, call.format("")), exact, truth)
+        seconds, found = written(connection, call.format(""))
+        show("solid_join, with an index", before, seconds, found, written(connection, scan)[1], truth)
     return peak
 
 

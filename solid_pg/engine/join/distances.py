@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from solid_pg.engine import limits
 from solid_pg.engine.attributes.base import Attribute, Profile
 from solid_pg.engine.attributes.coordinates import Coordinates
 from solid_pg.engine.attributes.packing import Packing, Records
+from solid_pg.engine.attributes.sampling import Sampler
 from solid_pg.engine.catalog import store as catalog
 from solid_pg.engine.db.database import Backend, value
 from solid_pg.engine.db.relation import Relation
@@ -25,7 +25,11 @@ from solid_pg.methods.index.encoder import Encoder
 from solid_pg.methods.index.sketch import Sketches
 from solid_pg.methods.index.training import Coder
 from solid_pg.methods.join.distances import MeasuredDistance, SketchedDistance
+from solid_pg.methods.join.encoder import DirectEncoder
 from solid_pg.methods.join.measures import Measure, Numbers, Sets
+
+# On the letter and synthetic tables, this many rows found as many true neighbours as an index's 20,000.
+_SAMPLE_ROWS = 5_000
 
 
 class Sketcher(NamedTuple):
@@ -34,7 +38,7 @@ class Sketcher(NamedTuple):
     attributes: Sequence[Attribute]
     profiles: list[Profile]
     stand_ins: list[float]
-    encoder: Encoder
+    encoder: Encoder | DirectEncoder
 
 
 def stored(db: Backend, relation: Relation) -> Sketcher | None:
@@ -45,15 +49,17 @@ def stored(db: Backend, relation: Relation) -> Sketcher | None:
 
 
 def learnt(db: Backend, relation: Relation, model: Model) -> Sketcher:
-    """As an index with default options would learn it, from the rows that the caller can see."""
+    """From a sample of the rows that the caller can see."""
     if not value(db, "SELECT has_table_privilege($1::oid, 'SELECT')", str(relation.oid)):
         # Rights on columns do not cover the ctid that a table is sampled by. A view is sampled without it.
         relation = replace(relation, kind="v")
-    factors = learning.stand_ins(model.settings.correlations, model.settings.threshold)
-    settings, coder = learning.learn(
-        db, relation, model.attributes, sample_rows=limits.DEFAULT_TRAINING_ROWS, seed=0, alone=[], factors=factors
-    )
-    return Sketcher(model.attributes, settings.profiles, factors, coder.encoder)
+    sample = Sampler(db, relation, model.settings.seed).training_sample(model.attributes, _SAMPLE_ROWS)
+    profiles = learning.profiles(sample)
+    coordinates, coded = Coordinates(db, sample.packing, profiles), sample.packing.coded.values()
+    geometries, scales = [attribute.geometry for attribute in coded], [attribute.scale for attribute in coded]
+    encoder = DirectEncoder(coordinates.matrix(sample.records), coordinates.space, geometries, scales, db.tick)
+    stand_ins = learning.stand_ins(model.settings.correlations, model.settings.threshold)
+    return Sketcher(model.attributes, profiles, stand_ins, encoder)
 
 
 def has_gaps(loaded: Loaded, weights: Floats) -> bool:

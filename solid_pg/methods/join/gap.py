@@ -1,64 +1,81 @@
 """The radius that parts duplicates from mere neighbours.
 
-Among ordinary rows, the count of pairs within a radius grows at least in proportion to that radius. Duplicates add
-pairs far below the ordinary ones, so the count pauses between the two.
+Among ordinary rows, the count of pairs within a radius grows as a power of that radius, and at least in proportion.
+Duplicates add pairs far below the ordinary ones, so the count pauses between the two.
 """
 
 import numpy as np
 
-from solid_pg.methods.arrays import Floats
+from solid_pg.methods.arrays import Array, Floats
 
 # The count's growth is measured from a radius divided by this to the radius times this.
 _WINDOW = 1.06
+# Distances this close count as one.
 _STEP = 1.01
 # Half of the slowest ordinary growth, which is that of rows along a line.
 _PAUSED = 0.5
-# Near pairs must be this many times what the ordinary ones account for, and this unlikely by chance.
-_EXCESS, _CHANCE = 10, 1e-4
+# Near pairs must be this many times what the ordinary ones account for.
+_EXCESS = 10
+# Low, because a few hundred radii are tried.
+_CHANCE = 1e-5
 # The growth of the ordinary pairs is measured between their first few and ten times as many.
 _FIRST = 20
 
 
 def radius_in_gap(pairs: Floats, nearest: Floats, farthest: Floats) -> float | None:
-    """None if there is no gap.
+    """None if there is no gap. Beyond one gap there may be looser duplicates, and then another gap.
 
     `pairs` are the distances from rows to their few nearest, each pair once. `nearest` and `farthest` are each
     row's first and last of those.
     """
-    pairs = np.sort(pairs[pairs > 0])
+    pairs, nearest, farthest = np.sort(pairs), np.sort(nearest), np.sort(farthest)
+    radius = 0.0
+    while further := _gap(pairs[pairs > radius], nearest[nearest > radius], farthest[farthest > radius]):
+        radius = further
+    return radius or None
+
+
+def _count(distances: Floats, radius: Array | float) -> Array:
+    return np.asarray(np.searchsorted(distances, radius, "right"))
+
+
+def _gap(pairs: Floats, nearest: Floats, farthest: Floats) -> float | None:
     if len(pairs) < 2:
         return None
-    radii = np.exp(np.arange(np.log(pairs[0]), np.log(pairs[-1]), np.log(_STEP)))
-    below, above = (np.searchsorted(pairs, radii * factor, "right") for factor in (1 / _WINDOW, _WINDOW))
-    growth = (above - below) / np.maximum(below, 1) / (2 * np.log(_WINDOW))
+    radii = np.exp(np.arange(np.log(pairs[0] * _WINDOW * _STEP), np.log(pairs[-1] / _WINDOW), np.log(_STEP)))
+    below, above = _count(pairs, radii / _WINDOW), _count(pairs, radii * _WINDOW).clip(max=len(pairs) - 1)
+    # The window is widened to the pairs just outside it, so that the wider of two empty stretches wins.
+    low, high = pairs[below - 1], pairs[above]
+    growth = (above - below + 0.5) / below / np.log(high / low)
     # Where most near rows have all their neighbours within the radius, it holds clusters and not duplicates.
-    linked, crowded = (np.searchsorted(np.sort(distances), radii, "right") for distances in (nearest, farthest))
-    paused = np.flatnonzero((growth < _PAUSED) & (below > 0) & (2 * crowded < linked))
-    for run in reversed(np.split(paused, np.flatnonzero(np.diff(paused) > 1) + 1) if len(paused) else ()):
-        emptiest = run[growth[run] == growth[run].min()]
-        emptiest = emptiest[below[emptiest] == below[emptiest[-1]]]
-        radius = float(f"{radii[emptiest[len(emptiest) // 2]]:.3g}")
-        if _stand_out(*np.split(pairs, [np.searchsorted(pairs, radius, "right")])):
+    few_crowded = 2 * _count(farthest, radii) < _count(nearest, radii)
+    paused = np.flatnonzero((growth < _PAUSED) & few_crowded & (3 * below < 2 * len(pairs)))
+    runs = np.split(paused, np.flatnonzero(np.diff(paused) > 1) + 1) if len(paused) else []
+    for i in sorted((run[growth[run].argmin()] for run in runs), key=lambda i: growth[i]):
+        radius = float(f"{np.sqrt(low[i] * high[i]):.3g}")
+        if _stand_out(pairs, int(_count(pairs, radius)), int(below[i]), int(above[i])):
             return radius
     return None
 
 
-def _stand_out(near: Floats, rest: Floats) -> bool:
-    """Whether the near pairs are more than the lower tail of the rest, continued downwards, accounts for."""
-    from scipy.special import pdtrc
+def _stand_out(pairs: Floats, near: int, below: int, above: int) -> bool:
+    """Whether the first `near` pairs are more than the rest, continued downwards, account for."""
+    from scipy.special import bdtrc
 
-    if len(rest) < 2:
+    first = min(_FIRST, (len(pairs) - near) // 10 + 1)
+    low = pairs[near + first - 1]
+    low_count = int(_count(pairs, low * _STEP))
+    if low_count == len(pairs):
         return False
-    first = min(_FIRST, len(rest) // 10 + 1)
-    low = rest[first - 1]
-    low_count = np.searchsorted(rest, low * _STEP, "right")
-    if low_count == len(rest):
+    high = pairs[min(max(near + 10 * first, low_count + 1), len(pairs)) - 1]
+    high_count, middle = int(_count(pairs, high * _STEP)), pairs[(near - 1) // 2]
+
+    # The shift allows for labels, whose distances come in steps and thin out more slowly than a power.
+    shift = low / 4
+    power = np.log((high_count - near) / (low_count - near)) / np.log((high + shift) / (low + shift))
+    if _count(pairs, middle * _STEP) < _EXCESS * (low_count - near) * ((middle + shift) / (low + shift)) ** power:
         return False
-    high = rest[min(max(10 * first, low_count + 1), len(rest)) - 1]
-    high_count = np.searchsorted(rest, high * _STEP, "right")
-    # A power law. The shift allows for labels, whose distances come in steps and thin out more slowly.
-    shift, middle = low / 4, near[(len(near) - 1) // 2]
-    exponent = np.log(high_count / low_count) / np.log((high + shift) / (low + shift))
-    expected = low_count * ((middle + shift) / (low + shift)) ** exponent
-    seen = np.searchsorted(near, middle * _STEP, "right")
-    return bool(seen >= _EXCESS * expected and pdtrc(seen - 1, expected) < _CHANCE)
+    # If all pairs followed one power, those within a radius would fall within a smaller one binomially.
+    power = max(np.log(high_count / low_count) / np.log(high / low), 1)
+    inner, outer = np.array([(near + 1) // 2, below]), np.array([[above], [max(low_count - 1, above)]])
+    return bool(bdtrc(inner - 1, outer, (pairs[inner - 1] / pairs[outer]) ** power).min() < _CHANCE)

@@ -2,20 +2,23 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from solid_pg.methods.arrays import Array
 from solid_pg.methods.join.ranking import Pairs, distances_of, places_in_runs, rows_of, within
 from solid_pg.methods.join.search import Searcher, Sides
+from solid_pg.methods.join.workers import Workers
 from solid_pg.methods.space import Matrix
 
 DENSE_PAIRS = 25_000_000
 """Up to this many, all pairs of a group are weighed: 200 MB of costs. Beyond it, each query's nearest rows are."""
 MOST_SLOTS = 1_000_000
 """Of one group. Their candidates take about 2 GB in the solver."""
-_CANDIDATES = 32
-_MOST_EDGES = 4_000_000
+# With 32 candidates each, the total was 2 to 4% above the optimum where queries crowd. So they get more if there is room.
+_FEWEST_CANDIDATES, _MOST_CANDIDATES = 24, 128
+_EDGES = 2_000_000
 _BLOCK_QUERIES = 256
 # The sparse solver can cycle on costs that differ by a rounding error, so they are whole numbers up to this.
 _LEVELS = 2**16
@@ -60,24 +63,25 @@ def _dense(searcher: Searcher, slots: Array, turns: Array, rows: Array, radius: 
     if not allowed.all() or len(queries) < len(slots) > len(rows):
         costs -= _forfeits(turns, float(distances.max(where=allowed, initial=0)) or 1, len(rows))[:, None]
         costs[np.tile(~allowed, (turns.max() + 1, 1))] = 0
-    served, chosen = linear_sum_assignment(costs)
+    served, chosen = searcher.workers.awaited(partial(linear_sum_assignment, costs), "matching")
     kept = allowed[served % len(queries), chosen]
     return served[kept], rows[chosen[kept]], distances[served[kept] % len(queries), chosen[kept]]
 
 
 def _sparse(searcher: Searcher, slots: Array, turns: Array, rows: Array, radius: float) -> Edges:
     """Slots that lose all their candidates get new ones among the rows still free, and all is then solved together."""
-    waiting, free, width = np.arange(len(slots)), rows, _CANDIDATES
+    waiting, free = np.arange(len(slots)), rows
     found: list[Edges] = []
     while len(waiting) and len(free):
         searcher.workers.tick(f"matching; {len(waiting)} to go")
+        width = int(np.clip(_EDGES // len(waiting), _FEWEST_CANDIDATES, _MOST_CANDIDATES * (1 + len(found))))
         edges = _candidates(searcher, slots, waiting, free, width, radius)
-        served, chosen, distances = _solved(edges, turns)
-        # Only the first round keeps its losers, so that the edges stay linear in the slots.
-        found.append((served, chosen, distances) if found else edges)
+        served, chosen, distances = _solved(edges, turns, searcher.workers)
+        # Late rounds keep only their winners, so that the edges stay linear in the slots.
+        roomy = not found or sum(len(part[0]) for part in (*found, edges)) <= 4 * _EDGES
+        found.append(edges if roomy else (served, chosen, distances))
         waiting, free = np.setdiff1d(edges[0], served), np.setdiff1d(free, chosen)
-        width = max(min(2 * width, _MOST_EDGES // max(len(waiting), 1)), _CANDIDATES)
-    return _solved(_joined(found), turns)
+    return (served, chosen, distances) if len(found) == 1 else _solved(_joined(found), turns, searcher.workers)
 
 
 def _joined(parts: list[Edges]) -> Edges:
@@ -107,7 +111,7 @@ def _candidates(searcher: Searcher, slots: Array, waiting: Array, rows: Array, w
     return _joined(parts)
 
 
-def _solved(edges: Edges, turns: Array) -> Edges:
+def _solved(edges: Edges, turns: Array, workers: Workers) -> Edges:
     """Each slot also has a column of its own, which stands for staying empty."""
     from scipy.sparse import csr_array
     from scipy.sparse.csgraph import min_weight_full_bipartite_matching
@@ -123,7 +127,7 @@ def _solved(edges: Edges, turns: Array) -> Edges:
     own = np.arange(len(slots))
     values = np.r_[costs, _forfeits(turns[slots], float(costs.max()), len(rows))]
     places = np.r_[left, own].astype(np.int32), np.r_[right, len(rows) + own].astype(np.int32)
-    served, chosen = min_weight_full_bipartite_matching(csr_array((values, places)))
+    served, chosen = workers.awaited(partial(min_weight_full_bipartite_matching, csr_array((values, places))), "matching")
     served, chosen = served[chosen < len(rows)].astype(np.intp), chosen[chosen < len(rows)]
     return (
         slots[served],

@@ -2,8 +2,7 @@
 
 import signal
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import NamedTuple, TypeVar
 
 from solid_pg.methods.arrays import Array
@@ -15,6 +14,11 @@ T = TypeVar("T")
 def split(items: Array, size: int) -> list[Array]:
     size = max(size, 1)
     return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _ignore_signals() -> None:
+    """A PostgreSQL backend expects them on its main thread."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
 
 
 class Workers(NamedTuple):
@@ -31,12 +35,19 @@ class Workers(NamedTuple):
             return
         from threadpoolctl import threadpool_limits
 
-        # A PostgreSQL backend expects its signals on the main thread.
-        deaf = partial(signal.pthread_sigmask, signal.SIG_BLOCK, signal.valid_signals())
-        with threadpool_limits(1), ThreadPoolExecutor(self.threads, initializer=deaf) as pool:
+        with threadpool_limits(1), ThreadPoolExecutor(self.threads, initializer=_ignore_signals) as pool:
             waiting = [pool.submit(work, part) for part in parts[: self.threads]]
             for following in range(self.threads, self.threads + len(parts)):
                 self.tick("comparing rows")
                 found = waiting.pop(0).result()
                 waiting += [pool.submit(work, part) for part in parts[following : following + 1]]
                 yield found
+
+    def awaited(self, work: Callable[[], T], step: str) -> T:
+        """For one long call that cannot be interrupted. After a cancel it runs to its end, and its result is dropped."""
+        pool = ThreadPoolExecutor(1, initializer=_ignore_signals)
+        future = pool.submit(work)
+        pool.shutdown(wait=False)
+        while not wait([future], 0.1).done:
+            self.tick(step)
+        return future.result()
