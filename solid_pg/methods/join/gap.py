@@ -47,8 +47,8 @@ def _gap(pairs: Floats, nearest: Floats, farthest: Floats) -> float | None:
     # The window is widened to the pairs just outside it, so that the wider of two empty stretches wins.
     low, high = pairs[below - 1], pairs[above]
     growth = (above - below + 0.5) / below / np.log(high / low)
-    # Where most near rows have all their neighbours within the radius, it holds clusters and not duplicates.
-    few_crowded = 2 * _count(farthest, radii) < _count(nearest, radii)
+    # Where many near rows have all their neighbours within the radius, it holds clusters and not duplicates.
+    few_crowded = 4 * _count(farthest, radii * _WINDOW) < _count(nearest, radii)
     paused = np.flatnonzero((growth < _PAUSED) & few_crowded & (3 * below < 2 * len(pairs)))
     runs = np.split(paused, np.flatnonzero(np.diff(paused) > 1) + 1) if len(paused) else []
     for i in sorted((run[growth[run].argmin()] for run in runs), key=lambda i: growth[i]):
