@@ -4,6 +4,7 @@ import argparse
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -100,7 +101,8 @@ def main() -> None:
     with connect() as connection:
         # Python starts in the server once per connection, which is no part of any method's time.
         _prepare(connection, PAPER, next(iter(tables.values())))
-        for part, measure, show in (("quality", quality, report.quality), ("time", timing, report.timing)):
+        parts = ("quality", quality, partial(report.quality, out=args.out)), ("time", timing, report.timing)
+        for part, measure, show in parts:
             if args.only not in (None, part):
                 continue
             results = {}
@@ -109,7 +111,7 @@ def main() -> None:
                 rng = np.random.default_rng(0)
                 runs = [measure(connection, *split(table, args.queries, rng), rng) for _ in range(args.repeats)]
                 results[name] = np.mean(runs, axis=0)
-            show(results, args.out)
+            show(results)
 
 
 if __name__ == "__main__":

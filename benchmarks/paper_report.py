@@ -1,4 +1,4 @@
-"""The plots, tables and verdicts of benchmarks.paper."""
+"""The plots and tables of benchmarks.paper."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -23,26 +23,19 @@ def quality(results: Results, out: Path) -> None:
     jaccard = {table: values[0] for table, values in results.items()}
     _curves(jaccard, "Incomplete queries: Jaccard, higher is better", out / "paper_queries.png")
     means = _table("Incomplete queries, mean Jaccard", {t: v.mean(axis=(1, 2)) for t, v in jaccard.items()})
-    _verdicts("better", "+.1%", {t: v / v[_INDEX[TREE]] - 1 for t, v in means.items()}, claim=0.073, goal=0.146)
+    _margins("better", "+.1%", {t: v / v[_INDEX[TREE]] - 1 for t, v in means.items()})
 
     error = {table: 1 - values[1] for table, values in results.items()}
     _curves(error, "Incomplete tables: 1 - Jaccard, lower is better", out / "paper_tables.png")
     means = _table("Incomplete tables, mean error", {t: v.mean(axis=(1, 2)) for t, v in error.items()})
-    _verdicts("less error", "+.1%", {t: 1 - v / v[_INDEX[TREE]] for t, v in means.items()}, claim=0.164, goal=0.328)
+    _margins("less error", "+.1%", {t: 1 - v / v[_INDEX[TREE]] for t, v in means.items()})
 
 
-def timing(results: Results, out: Path) -> None:
+def timing(results: Results) -> None:
     """`results` holds seconds by (method, preparing or answering)."""
-    figure = Figure(figsize=(1.5 + 2.8 * len(results), 3.2), layout="constrained")
-    panels = figure.subplots(1, len(results), sharey=True, squeeze=False)[0]
-    for axes, (table, times) in zip(panels, results.items(), strict=True):
-        axes.barh(list(METHODS), times.sum(axis=1), color=_COLOURS, log=True)
-        axes.set(title=table, xlabel="seconds", ylim=(len(METHODS) - 0.5, -0.5))
-    figure.suptitle("Time to prepare and answer every query, lower is better")
-    figure.savefig(out / "paper_time.png", dpi=80)
     _table("Seconds to prepare", {table: times[:, 0] for table, times in results.items()})
     totals = _table("Seconds in all", {table: times.sum(axis=1) for table, times in results.items()})
-    _verdicts("times as fast", ".2f", {t: v[_INDEX[TREE]] / v for t, v in totals.items()}, claim=30.8, goal=60)
+    _margins("times as fast", ".2f", {t: v[_INDEX[TREE]] / v for t, v in totals.items()})
 
 
 def _curves(results: Results, title: str, path: Path) -> None:
@@ -68,15 +61,9 @@ def _table(title: str, results: Results) -> Results:
     return results
 
 
-def _verdicts(unit: str, style: str, margins: Results, claim: float, goal: float) -> None:
-    """Each margin over the decision tree, against the paper's claim or, for solid_knn, our goal."""
-    print(f"\n| against the tree: {unit} | {' | '.join(margins)} | mean | verdict |\n{'|---' * (3 + len(margins))}|")
-    for name, wanted in ((PAPER, claim), (DIST, claim), (KNN, goal)):
+def _margins(unit: str, style: str, margins: Results) -> None:
+    """The paper states its results as margins over the decision tree."""
+    print(f"\n| against the tree: {unit} | {' | '.join(margins)} | mean |\n{'|---' * (2 + len(margins))}|")
+    for name in (PAPER, DIST, KNN):
         values = [margin[_INDEX[name]] for margin in margins.values()]
-        reached = [table for table, value in zip(margins, values, strict=True) if value >= wanted]
-        if np.mean(values) >= wanted:
-            verdict = "reached in the mean"
-        else:
-            verdict = f"reached only on {', '.join(reached)}" if reached else "not reached"
-        cells = " | ".join(format(value, style) for value in [*values, np.mean(values)])
-        print(f"| {name} | {cells} | {wanted:{style}} {verdict} |")
+        print(f"| {name} | {' | '.join(format(value, style) for value in [*values, np.mean(values)])} |")

@@ -4,6 +4,7 @@ A number's score is the rank correlation with its neighbours' mean, and a yes-or
 """
 
 import argparse
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,12 @@ from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 from sklearn.metrics import roc_auc_score
 
-from benchmarks import database
+from benchmarks import database, public_tables
 from benchmarks.database import Connection
 from solid_pg.loading.table import load
 from solid_pg.methods.arrays import Floats
 
-# From the Rdatasets collection: each file's column to predict, then any that give it away.
+# Each table's column to predict, then any that give it away.
 TABLES = {
     "ames": ("sale_price",),
     "credit_data": ("status",),
@@ -110,20 +111,28 @@ def scores(connection: Connection, path: Path, hide: tuple[str, ...], rows: int,
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, help=f"holds the CSV files {', '.join(TABLES)}")
+    parser.add_argument("folder", nargs="?", type=Path, help="of CSV files (default: public tables)")
+    parser.add_argument("--hide", nargs="+", metavar="TABLE:COLUMN[,COLUMN]", help="tables, and what to predict")
     parser.add_argument("--rows", type=int, default=1_500, help="the most rows of each table")
     parser.add_argument("--queries", type=int, default=1_500, help="how many of them to predict")
     args = parser.parse_args()
+    chosen = (entry.partition(":") for entry in args.hide or ())
+    tables = {name: tuple(columns.split(",")) for name, _, columns in chosen} or TABLES
+    if any("" in hide for hide in tables.values()):
+        parser.error("--hide takes TABLE:COLUMN")
     print("| table | solid_dist | Gower | one-hot, at its better scaling | solid_dist - Gower |\n" + "|---" * 5 + "|")
 
     def show(name: str, line: Floats) -> None:
         print(f"| {name} | {' | '.join(f'{x:.3f}' for x in line)} | {line[0] - line[1]:+.3f} |", flush=True)
 
     lines = []
-    with database.connect() as connection:
+    with database.connect() as connection, tempfile.TemporaryDirectory() as directory:
         connection.execute("SET jit = off")
-        for name, hide in TABLES.items():
-            lines.append(np.array(scores(connection, args.folder / f"{name}.csv", hide, args.rows, args.queries)))
+        for name, hide in tables.items():
+            path = (args.folder or Path(directory)) / f"{name}.csv"
+            if args.folder is None:
+                public_tables.frame(name).to_csv(path, index=False)
+            lines.append(np.array(scores(connection, path, hide, args.rows, args.queries)))
             show(name, lines[-1])
     show("mean", np.mean(lines, axis=0))
 
