@@ -68,7 +68,7 @@ def rival(connection: database.Connection, filled: Matrix, truth: Answers, ef_se
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shape", choices=tuple(index_tables.WIDTHS), default="scalars")
+    parser.add_argument("--shape", choices=tuple(index_tables.WIDTHS), default="numbers")
     parser.add_argument("--rows", type=int, default=20_000)
     parser.add_argument("--missing", type=float, default=0.3, help="share of cells to blank")
     parser.add_argument("--ef-search", type=int, nargs="*", default=(16, 40), help="none leaves HNSW out")
@@ -88,7 +88,7 @@ def main() -> None:
         columns = {f"a{a}": X[:, block] for a, block in enumerate(space.blocks)}
         peak = ours(connection, columns, truth, index=not args.no_index)
         if args.ef_search:
-            fill = rivals.iterative_fill if args.shape == "scalars" else rivals.regression_fill
+            fill = rivals.iterative_fill if args.shape == "numbers" else rivals.regression_fill
             rival(connection, fill(X), truth, args.ef_search)
     print(f"\nPeak memory of the backend in the join without an index: {peak:.0f} MB")
 

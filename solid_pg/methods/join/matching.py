@@ -93,7 +93,7 @@ def _sparse(searcher: Searcher, slots: Array, turns: Array, rows: Array, radius:
 
 
 def _candidates(searcher: Searcher, queries: Array, rows: Array, width: int) -> Answers:
-    """`width` near rows for each query, its own included. Identical queries get staggered ranks, so each can have one."""
+    """`width` near rows for each query, its own included. Identical queries get staggered ranks, so all can win."""
     ranker = searcher.ranker
     identities = ranker.distance.identities[queries]
     _, first, kinds, copies = np.unique(identities, return_index=True, return_inverse=True, return_counts=True)

@@ -44,7 +44,7 @@ class Workers(NamedTuple):
                 yield found
 
     def awaited(self, work: Callable[[], T], step: str) -> T:
-        """For one long call that cannot be interrupted. After a cancel it runs to its end, and its result is dropped."""
+        """For one long call that cannot be interrupted. After a cancel it runs on, and its result is dropped."""
         pool = ThreadPoolExecutor(1, initializer=_ignore_signals)
         future = pool.submit(work)
         pool.shutdown(wait=False)
