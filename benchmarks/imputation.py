@@ -44,7 +44,7 @@ def rival_fills(name: str, X: Matrix, space: Space, share: float, cache: Path | 
     found = {}
     for rival, fill in fillers.items():
         path = cache and cache / f"{name}-{rival}-{len(X)}-{share}.npy"
-        found[rival] = np.load(path) if path and path.exists() else fill(X)
+        found[rival] = np.load(path) if path and path.exists() else fill(X.astype(np.float64))
         if path:
             np.save(path, found[rival])
     return found

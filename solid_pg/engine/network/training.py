@@ -23,6 +23,7 @@ from solid_pg.engine.network.settings import DEFAULT_NAME, NetworkSettings
 from solid_pg.errors import BAD_DATA, SolidError
 from solid_pg.methods import storage
 from solid_pg.methods.network import training as network
+from solid_pg.methods.network.filling import estimate
 
 __all__ = ["PUBLIC", "drop", "restorer", "retrain", "store", "train", "write_overloads"]
 
@@ -132,7 +133,9 @@ def restorer(
     limits.bounded(settings.hidden or 0, 0, limits.HIDDEN)
     trained = storage.loads(payload, network.Network)
     width = Coordinates(db, Packing(attributes), settings.profiles).width
-    dims = trained.embed(np.full((1, width), np.nan, np.float32)).shape[1]
+    empty = np.full((1, width), np.nan, np.float32)
+    estimate(trained, empty)  # Fails if its parts do not fit together.
+    dims = trained.embed(empty).shape[1]
     return partial(
         store, db, relation, name, attributes, replace(settings, dims=dims, layout=layout(attributes)), trained
     )

@@ -25,11 +25,14 @@ from solid_pg.methods.space import Matrix, Space, Tick
 
 _INNER_CELLS = 4_000_000
 _GATE_CELLS = 150_000  # coordinates * centres, which bounds the cost of embedding one incomplete row
+# Beside the layers, and alone. The layers do the work of further centres, and they see the labels whole.
+_MOST_CENTRES, _LABEL_WIDTH = (256, 1024), (64, 256)
 _ENOUGH_HELD_OUT = 20_000  # rows * attributes
 _CHECK_ROWS = 5_000  # about 500 held-out cells of each attribute, which tell a coverage to within 1.5%
 _FEWEST_ROWS = 100  # with fewer, the layers learn too little for held-out cells to tell
 _WORTHWHILE = 0.99  # the layers slow every later call, so they must cut the held-out errors by this much
-_PROMISING = 0.997
+_PROMISING = 0.997  # the same, part of the way through training
+_DECISIVE = 0.75  # or they cut one attribute's error by this much
 
 
 class _Assessment(NamedTuple):
@@ -43,14 +46,13 @@ def fit_imputer(
     X: Matrix, space: Space, hidden: int | None, dims: int, rng: np.random.Generator, tick: Tick
 ) -> tuple[Imputer, Array, Array]:
     """The model, with each attribute's held-out squared error and that of the mean."""
-    reduction = fit_reduction(X, space, dims, rng, tick)
+    alone = hidden == 0
+    reduction = fit_reduction(X, space, dims, _LABEL_WIDTH[alone], rng, tick)
     rows = _sample(X, reduction, rng, tick)
     inner, space = rows.inner[: affordable_rows(rows.inner)], reduction.inner
     count = int(np.clip(min(_ENOUGH_HELD_OUT / (len(X) * len(space.widths)), 1e8 / work(inner)), 1, 8))
     trials = heldout.trials(inner, space, count, rng)
-    most_centres = int(
-        np.clip(_GATE_CELLS // X.shape[1], 16, 1024 if hidden == 0 else 256)
-    )  # Layers do the work of more.
+    most_centres = int(np.clip(_GATE_CELLS // X.shape[1], 16, _MOST_CENTRES[alone]))
     linear, best = select(trials, space, most_centres, rng, tick)
 
     trials = [trial.head(_CHECK_ROWS) for trial in trials]
@@ -63,7 +65,7 @@ def fit_imputer(
 
         def helps(network: MaskedNetwork, ratio: float = _PROMISING) -> bool:
             ratios = (_assess(replace(experts, network=network), best, trials, truth).errors + 1e-9) / (plain + 1e-9)
-            return bool(hidden or np.nansum(ratios - ratio) < 0)
+            return bool(hidden or np.nansum(ratios - ratio) < 0 or (ratios < _DECISIVE).any())
 
         label_counts = np.array(reduction.space.widths)[space.labels]
         trainer = Trainer(objective(space, marginals, label_counts, linear[0].model), rows, hidden, rng, tick)
@@ -72,9 +74,9 @@ def fit_imputer(
         else:
             trainer = None
     blend, errors, mean_errors, calibration = _assess(experts, best, trials, truth)
-    tables = (
-        _tabulate(experts, blend, rows, trials[0].hidden, errors, tick) if hidden != 0 and len(space.labels) else ()
-    )
+    tables: tuple[Table, ...] = ()
+    if len(space.labels) and not alone:
+        tables = _tabulate(experts, blend, rows, trials[0].hidden, errors, tick)
 
     mixture, final = refit(best, inner, most_centres, rng, tick)
     experts = replace(experts, mixture=mixture, network=trainer.finish(rows) if trainer else None)

@@ -15,8 +15,7 @@ from solid_pg.methods.network.mixture import GaussianMixture
 from solid_pg.methods.network.model_selection import work
 from solid_pg.methods.space import Space, Tick
 
-# These gave the least held-out loss on real tables of 300 to 2,000 rows. Halving or doubling one changes it by a
-# few percent at most.
+# Chosen by the error of fills on six real tables of 300 to 2,000 rows, where nearby values did about as well.
 _RATE = 3e-3
 _DECAY = 11  # over the root of the rows, since more rows need less regularisation
 _DROPOUT = 20 / 256
@@ -138,6 +137,7 @@ class Trainer:
         self._units = hiding_units(np.isnan(rows.inner), goal.space)
         count, sample = len(rows.inner), rows.take(slice(2_000))
         inputs, _, classes = goal.examples(sample, np.ones(sample.inner.shape, np.bool_))
+        # Wider layers pay as there are more rows to learn from.
         width = width or int(np.clip(32 * round(count**0.5 / 7.5), 32, 256))
         sizes = (inputs.shape[1], width, -(-width // 2), width, len(goal.gains) + len(goal.shapes))
         self._layers = Layers.random(sizes, ("relu", "linear", "relu", "linear"), rng)
@@ -149,6 +149,7 @@ class Trainer:
         self._average = self._layers.copy()
         self._optimiser = Adam(self._layers, _DECAY / max(count, 300) ** 0.5)
         self._chunk = _BATCH * max(_CHUNK_CELLS // (_BATCH * sizes[0]), 1)
+        # In multiplications for one row. The work on each output, such as its exponential, is worth about 100.
         cost = sum(weight.size for weight in self._layers.weights) + 3 * goal.shapes.size // 2 + 100 * sizes[-1]
         if goal.encoder.prefill:
             shown = hide(sample, self._hidden(len(sample.inner)), goal.space).inner
@@ -161,7 +162,7 @@ class Trainer:
         """Each row loses a share of its own, so that the layers learn from few gaps and from many."""
         units = self._units[-1] + 1
         shares = self._rng.uniform(*_HIDDEN_SHARES, (count, 1)).clip(1 / (units + 2))
-        shares[self._rng.random(count) < _SPARSE_ROWS] += 1 - _HIDDEN_SHARES[0] - _HIDDEN_SHARES[1] / 2
+        shares[self._rng.random(count) < _SPARSE_ROWS] += 1 - np.mean(_HIDDEN_SHARES)
         return np.asarray((self._rng.random((count, units), np.float32) < shares).take(self._units, axis=1))
 
     def _batches(self, rows: Rows) -> Iterator[Examples]:
@@ -186,6 +187,7 @@ class Trainer:
             self._optimiser.step(self._layers.backward(values, delta), _RATE)
             if step % _AVERAGED_STEPS == 0:
                 self._tick(f"training the layers, stage {self._stages}")
+                # The average spans half a stage at first, and more as learning slows.
                 share = min(2 * _AVERAGED_STEPS / (self._steps * self._stages**0.5), 1)
                 for average, parameter in zip(self._average.parameters, self._layers.parameters, strict=True):
                     average += share * (parameter - average)

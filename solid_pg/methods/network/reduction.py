@@ -12,7 +12,6 @@ from solid_pg.methods.space import Matrix, Space, Tick
 
 _TOTAL_WIDTH = 256
 _ATTRIBUTE_WIDTH = 128
-_LABEL_WIDTH = 64  # for all labels together: a Gaussian suits them poorly, and the layers see them whole
 _BASIS_CELLS = 6_000_000
 _SOLVER_STEPS = 6
 
@@ -141,12 +140,15 @@ def moments(X: Matrix) -> tuple[Matrix, Matrix]:
     return mean.astype(np.float32), variance.astype(np.float32)
 
 
-def fit_reduction(X: Matrix, space: Space, dims: int, rng: np.random.Generator, tick: Tick) -> Reduction:
+def fit_reduction(
+    X: Matrix, space: Space, dims: int, label_width: int, rng: np.random.Generator, tick: Tick
+) -> Reduction:
+    """`label_width` is the number of inner coordinates for all labels together."""
     mean, variance = moments(X)
     ranks = np.array(space.widths)
     # One-hot rows of n labels span n - 1 dimensions.
     ranks[space.labels] = np.maximum(np.add.reduceat(mean > 0, space.starts, dtype=np.intp)[space.labels] - 1, 1)
-    ranks[space.labels] = _shared_out(ranks[space.labels], _LABEL_WIDTH, max(dims, 2), _LABEL_WIDTH)
+    ranks[space.labels] = _shared_out(ranks[space.labels], label_width, max(dims, 2), label_width)
     total = max(_TOTAL_WIDTH, 2 * dims)
     ranks = _shared_out(ranks, total, 8, max(min(_ATTRIBUTE_WIDTH, len(X) // 4), dims))
     bases, scales = [], []

@@ -66,9 +66,8 @@ def test_a_label_is_right_as_often_as_its_probability_says(mixed):
 def test_a_label_that_one_number_decides_is_read_from_it(mixed):
     network, whole, incomplete = mixed
     gaps = gaps_of(incomplete, network.space)
-    assert (
-        right(network, estimate(network, incomplete).filled, whole, GRADE)[gaps[:, GRADE] & ~gaps[:, X]].mean() > 0.85
-    )
+    hits = right(network, estimate(network, incomplete).filled, whole, GRADE)
+    assert hits[gaps[:, GRADE] & ~gaps[:, X]].mean() > 0.85
 
 
 def test_the_fill_is_the_median_and_the_reconstruction_the_mean(mixed):
