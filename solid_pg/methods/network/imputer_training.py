@@ -40,6 +40,13 @@ class _Assessment(NamedTuple):
     errors: Array  # (attributes,): the squared error on held-out cells
     mean_errors: Array  # that of the mean
     calibration: Array  # the factor that makes predicted variances agree with the errors
+    median_errors: Array  # (numbers,): the mean absolute error of the median
+
+    def beats(self, other: "_Assessment", ratio: float) -> bool:
+        """Whether its means or its medians have under `ratio` of the other's errors, on average."""
+        pairs = (self.errors, other.errors), (self.median_errors, other.median_errors)
+        found = [(ours + 1e-9) / (theirs + 1e-9) for ours, theirs in pairs]
+        return any(np.nansum(ratios - ratio) < 0 or (ratios < _DECISIVE).any() for ratios in found)
 
 
 def fit_imputer(
@@ -61,11 +68,10 @@ def fit_imputer(
     experts = Experts(reduction, best[0].model, None, marginals, _residuals(trials, best, numbers, tick))
     trainer = None
     if hidden or (hidden is None and len(rows.inner) >= _FEWEST_ROWS):
-        plain = _assess(experts, best, trials[:1], truth).errors
+        plain = _assess(experts, best, trials[:1], truth)
 
         def helps(network: MaskedNetwork, ratio: float = _PROMISING) -> bool:
-            ratios = (_assess(replace(experts, network=network), best, trials, truth).errors + 1e-9) / (plain + 1e-9)
-            return bool(hidden or np.nansum(ratios - ratio) < 0 or (ratios < _DECISIVE).any())
+            return bool(hidden) or _assess(replace(experts, network=network), best, trials, truth).beats(plain, ratio)
 
         label_counts = np.array(reduction.space.widths)[space.labels]
         trainer = Trainer(objective(space, marginals, label_counts, linear[0].model), rows, hidden, rng, tick)
@@ -73,7 +79,7 @@ def fit_imputer(
             experts = replace(experts, network=network)
         else:
             trainer = None
-    blend, errors, mean_errors, calibration = _assess(experts, best, trials, truth)
+    blend, errors, mean_errors, calibration, _ = _assess(experts, best, trials, truth)
     tables: tuple[Table, ...] = ()
     if len(space.labels) and not alone:
         tables = _tabulate(experts, blend, rows, trials[0].hidden, errors, tick)
@@ -128,7 +134,13 @@ def _assess(experts: Experts, fits: Sequence[Fit], trials: Sequence[Trial], trut
         if len(rows := np.flatnonzero(hidden[:, space.starts[attribute]])):
             found = blend.probabilities(attribute, opinions.probabilities(place, rows))
             errors[attribute] = _brier_score(found, truth.labels[rows, place]) * reduction.heights[attribute] ** 2
-    return _Assessment(blend, errors, per_attribute(held_out.truth**2) + left_out, calibration.astype(np.float32))
+    median_errors = np.full(len(space.numbers), np.nan)
+    for place, attribute in enumerate(space.numbers):
+        if len(rows := np.flatnonzero(hidden[:, space.starts[attribute]])):
+            medians = blend.quantiles(attribute, opinions.quantiles(place, rows, np.full((len(rows), 2), 0.5)))[:, 0]
+            median_errors[place] = np.abs(medians - truth.inner[rows, space.starts[attribute]]).mean()
+    mean_errors = per_attribute(held_out.truth**2) + left_out
+    return _Assessment(blend, errors, mean_errors, calibration.astype(np.float32), median_errors)
 
 
 def _brier_score(probabilities: Array, labels: Array) -> float:
