@@ -1,4 +1,7 @@
-"""The tree-based rivals: missForest (Stekhoven and Bühlmann, 2012) on scikit-learn's forests, and miceforest."""
+"""The tree-based rivals: missForest (Stekhoven and Bühlmann, 2012) on scikit-learn's forests, and miceforest.
+
+miceforest is optional: pip install miceforest 'lightgbm<4.7'.
+"""
 
 import warnings
 
@@ -55,8 +58,9 @@ def mice_forest(X: Matrix, space: Space, draws: int = 0) -> list[Matrix]:
     frame = pd.DataFrame(_codes(X, space)).add_prefix("a")
     frame = frame.astype({name: "category" for name, width in zip(frame, space.widths, strict=True) if width > 1})
     with warnings.catch_warnings(action="ignore"):
+        # The fast strategy draws labels by their probabilities. The normal one fails on a rare label.
         kernel = miceforest.ImputationKernel(
-            frame, num_datasets=draws or 1, mean_match_candidates=5 if draws else 0, random_state=0
+            frame, draws or 1, mean_match_candidates=5 if draws else 0, mean_match_strategy="fast", random_state=0
         )
         kernel.mice(5 if draws else 3, num_threads=1)
     return [_coordinates(kernel.complete_data(i).to_numpy(np.float64), X, space) for i in range(draws or 1)]

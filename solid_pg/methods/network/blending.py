@@ -6,7 +6,8 @@ from itertools import product
 import numpy as np
 
 from solid_pg.methods.arrays import Array, Mask
-from solid_pg.methods.network.experts import LAYERS, MIXTURE, Opinions
+from solid_pg.methods.axes import middle
+from solid_pg.methods.network.experts import LAYERS, MARGINAL, MIXTURE, Opinions
 from solid_pg.methods.network.masked import Rows
 from solid_pg.methods.space import Space
 
@@ -20,6 +21,7 @@ _SPREADS = 1.04 ** np.arange(-12, 25)
 _LEVELS = np.array([INTERVAL[0], 0.25, 0.5, 0.75, INTERVAL[1]])
 # What suits all attributes counts as this many held-out cells of each, so that a few cells cannot decide alone.
 _POOLED_CELLS = 40
+_FEW_EXCEPTIONS = 16  # of which 2 are held out
 _MOST_CELLS = 400_000  # held-out cells * labels, for one attribute
 
 
@@ -82,7 +84,16 @@ def fit_blend(opinions: Opinions, truth: Rows, hidden: Mask, space: Space, layer
             held_out = [np.flatnonzero(hidden[:, start]) for start in space.starts[kind]]
             targets = truth.labels if fit is _fit_labels else truth.inner[:, space.starts[kind]]
             weights[kind], sharpness[kind] = fit(opinions, held_out, targets, blends)
+    untested = space.numbers[_nearly_constant(truth.inner[:, space.starts[space.numbers]])]
+    mean_weights[untested] = weights[untested] = np.arange(3) == MARGINAL
     return Blend(mean_weights, weights, sharpness)
+
+
+def _nearly_constant(columns: Array) -> Mask:
+    """What is learnt from a few exceptions is coincidence, and too few of them are held out to show it."""
+    present = ~np.isnan(columns)
+    exceptions = (present & (columns != middle(columns))).sum(axis=0)
+    return np.asarray(exceptions < np.minimum(_FEW_EXCEPTIONS, 0.05 * present.sum(axis=0)))
 
 
 def _fit_numbers(opinions: Opinions, held_out: list[Array], targets: Array, blends: Array) -> tuple[Array, Array]:

@@ -104,6 +104,13 @@ def test_each_cluster_gets_a_covariance_of_its_own():
     assert error(train(Y, space, hidden=0), Y, X) < 1.5 * best
 
 
+def test_a_coincidence_of_two_rare_values_makes_no_wild_fill():
+    X = np.hstack([flat(300, 4), np.zeros((300, 2), "f4")])
+    X[0, 4:] = X[1, 4] = 100
+    X[1, 5] = np.nan
+    assert train(X, space_of(*[1] * 6), hidden=0).reconstruct(X[1:2])[0][0, 5] < 1
+
+
 def test_a_table_without_rows_gets_a_neutral_network():
     space = Space((1, 1, 3), ("l2", "category", "l2"), (1.0,) * 3)
     network, rows = train(np.zeros((0, 5), "f4"), space), np.array([[np.nan, np.nan, 1, 2, 3]], "f4")
