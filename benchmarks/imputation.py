@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from benchmarks import datasets, draws, forests, network_speed, rivals
+from benchmarks import datasets, draws, forests, network_speed, public_tables, rivals
 from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.network.filling import estimate
 from solid_pg.methods.network.training import train
@@ -29,7 +29,8 @@ QUERIES = 500
 def cases(args: argparse.Namespace, share: float) -> Iterator[tuple[str, Matrix, Space, Mask, Matrix]]:
     """Each table's name, its complete rows, their space, the gaps, and the rows with those gaps."""
     chosen = args.data, args.rows or 2_000, args.tables
-    for name, X, space in chain(datasets.mixed_tables(*chosen), datasets.tables(*chosen), datasets.digits(*chosen[1:])):
+    digits = datasets.digits(*chosen[1:]) if args.data else ()
+    for name, X, space in chain(datasets.mixed_tables(*chosen), public_tables.tables(*chosen), digits):
         gaps = blank(len(X), len(space.widths), share, np.random.default_rng(0))
         yield name, X, space, gaps, datasets.with_gaps(X, space, gaps)
 
@@ -148,7 +149,7 @@ PARTS = {"errors": errors, "recall": recalls, "draws": copies}
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", nargs="?", type=Path, help="folder of .npz tables and csv/ (default: scikit-learn's)")
+    parser.add_argument("data", nargs="?", type=Path, help="folder of .npz tables and csv/ (default: public tables)")
     parser.add_argument("--part", choices=PARTS, default="errors")
     parser.add_argument("--tables", nargs="+", help="only these tables")
     parser.add_argument("--rows", type=int, help="most rows per table (default: 2,000, or 100,000 with --speed)")

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.spatial import procrustes
 from scipy.stats import gmean
 
-from benchmarks import datasets
+from benchmarks import datasets, public_tables
 from benchmarks.rivals import mean_fill
 from solid_pg.methods.arrays import Array
 from solid_pg.methods.axes import principal_axes
@@ -56,7 +56,7 @@ METHODS: dict[str, Callable[[Matrix, Space], Array]] = {
 
 
 def cases(args: argparse.Namespace) -> Iterator[tuple[str, Matrix, Space]]:
-    yield from datasets.tables(args.data, args.rows, args.tables)
+    yield from public_tables.tables(args.data, args.rows, args.tables)
     # The size of the paper's own table, which is not published.
     for name, X, space in datasets.tables(None, PAPER_ROWS, ["breast_cancer"]):
         yield f"{name}, {PAPER_ROWS} rows", X, space
@@ -70,7 +70,7 @@ def errors(X: Matrix, space: Space, share: float, seed: int) -> list[float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", nargs="?", type=Path, help="folder of .npz tables (default: scikit-learn's)")
+    parser.add_argument("data", nargs="?", type=Path, help="folder of .npz tables (default: public tables)")
     parser.add_argument("--tables", nargs="+", help="only these tables")
     parser.add_argument("--rows", type=int, default=2_000, help="most rows per table")
     parser.add_argument("--repeats", type=int, default=3, help="patterns of gaps to average on tables under 200 rows")

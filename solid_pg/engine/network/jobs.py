@@ -11,8 +11,6 @@ def run(db: Backend, job: str, relation: Relation, options: dict[str, Any]) -> N
     match job:
         case "train":
             training.train(db, relation, **options)
-        case "drop_network":
-            training.drop(db, relation, options["name"])
         case "embed_table":
             batches.embed_table(db, relation, options["target"], options["name"], options["columns"])
         case "impute_table":

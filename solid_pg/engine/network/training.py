@@ -1,4 +1,4 @@
-"""Training and dropping networks."""
+"""Training and storing networks."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -25,7 +25,7 @@ from solid_pg.methods import storage
 from solid_pg.methods.network import training as network
 from solid_pg.methods.network.filling import estimate
 
-__all__ = ["PUBLIC", "drop", "restorer", "retrain", "store", "train", "write_overloads"]
+__all__ = ["PUBLIC", "restorer", "retrain", "store", "train", "write_overloads"]
 
 
 def _selection(db: Backend, relation: Relation, columns: Sequence[str] | None) -> Selection:
@@ -167,11 +167,3 @@ def store(
 
 def _finite(number: float) -> float | None:
     return float(number) if np.isfinite(number) else None
-
-
-def drop(db: Backend, relation: Relation, name: str | None = None) -> None:
-    catalog.lock(db, relation)
-    name = DEFAULT_NAME if name is None else name
-    for part in catalog.stored(db, relation.oid, NetworkSettings.kind, name, whole=False):
-        return catalog.remove(db, part["prefix"], lambda: write_overloads(db, relation))
-    raise NetworkSettings.absent(relation, name)
