@@ -1,11 +1,10 @@
-"""Matched controls for the treated rows of lalonde.csv (R's MatchIt package): solid_join against Mahalanobis matching.
+"""Matched controls for the treated of the Lalonde study (R's MatchIt): solid_join against Mahalanobis matching.
 
 Balance is each covariate's standardised mean difference: the treated mean less the controls', over the treated rows'
 standard deviation. Nearer 0 is better.
 """
 
 import argparse
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 from scipy.spatial.distance import cdist
 
-from benchmarks import database
+from benchmarks import database, public_tables
 
 COVARIATES = ["age", "educ", "race", "married", "nodegree", "re74", "re75"]
 
@@ -53,9 +52,8 @@ def ours(rows: Any) -> dict[str, list[int]]:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("file", type=Path, help="lalonde.csv")
-    rows = pd.read_csv(parser.parse_args().file)
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    rows = public_tables.frame("lalonde")
     X = pd.get_dummies(rows[COVARIATES], dtype=float)
     treated = X[rows.treat == 1]
     print(f"| controls | different | {' | '.join(X)} | mean size | largest |\n{'|---' * (X.shape[1] + 4)}|")

@@ -43,7 +43,7 @@ class CustomMeasure:
                 found = np.abs(np.array(value(self.db, f"SELECT ARRAY({select})", *texts), np.float64))
             found[found <= FLOOR] = 0
             result[shared] = np.where(np.isfinite(found), np.minimum(found, attribute.largest), np.nan)[places]
-        return result / attribute.scale
+        return np.asarray(result / attribute.scale)
 
     def block(self, weight: float, width: int, rng: np.random.Generator) -> None:
         return None
@@ -77,7 +77,7 @@ def textual(db: Database, loaded: Loaded, attributes: Sequence[Attribute]) -> tu
         digests = digests * np.uint64(0x9E3779B97F4A7C15) + hashes
         known |= measures[position].present
     _, first, kinds = np.unique(digests, return_index=True, return_inverse=True)
-    return measures, np.where(known, first[kinds], np.arange(len(known)))
+    return measures, np.where(known, first[kinds], np.arange(len(digests)))
 
 
 def has_values(loaded: Loaded, *, whole: bool = False) -> Mask:

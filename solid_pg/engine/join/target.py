@@ -21,7 +21,11 @@ class Target:
         if name is None:
             raise SolidError("target is missing", "Name the new table to write.")
         self._db, self.label, self.rows = db, name, 0
-        self._table = ident(*value(db, "SELECT parse_ident($1)", name))
+        parts = value(db, "SELECT parse_ident($1)", name)
+        with as_caller(db):
+            schema = value(db, "SELECT pg_catalog.current_schema()::pg_catalog.text")
+        # Qualified, or the rows would go to a temporary table of that name.
+        self._table = ident(schema, *parts) if schema and len(parts) == 1 else ident(*parts)
         self._numbers = list(numbers.values())
         self._keys = [column for source in keys.values() for column in source.key]
         taken = [column.name for column in keys[""].key]

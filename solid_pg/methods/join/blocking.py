@@ -23,9 +23,9 @@ def suggestions(distance: MeasuredDistance, tick: Tick, rows: Array) -> Array:
     counted = np.flatnonzero(distance.weights)
     # Each attribute has as many tokens as its share of the weight, and an order picks among all.
     owners = counted.repeat(np.ceil(distance.weights[counted] * 2 * _PASSES).astype(int))
-    present = {a: distance.measures[a].present[rows] for a in counted}
+    present = {a: distance.measures[a].present[rows] for a in counted.tolist()}
     tokens = np.empty((len(rows), len(owners)), np.uint16)
-    for column, a in enumerate(owners):
+    for column, a in enumerate(owners.tolist()):
         tick("sorting the rows")
         unlike = rng.integers(2**TOKEN_BITS, size=len(rows), dtype=np.uint16)
         tokens[:, column] = np.where(present[a], distance.measures[a].tokens(rows, rng), unlike)

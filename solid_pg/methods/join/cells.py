@@ -130,5 +130,5 @@ def _k_means(points: Matrix, count: int, rng: np.random.Generator, tick: Tick) -
         cells = _nearest(sample, centres, tick)
         order = np.argsort(cells, kind="stable")
         _, starts, sizes = np.unique(cells[order], return_index=True, return_counts=True)
-        centres = np.add.reduceat(sample[order], starts) / sizes[:, None].astype(np.float32)
+        centres = (np.add.reduceat(sample[order], starts) / sizes[:, None]).astype(np.float32)
     return centres

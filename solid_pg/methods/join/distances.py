@@ -110,7 +110,7 @@ class SketchedDistance(Distance):
     @property
     def step(self) -> int:
         parts = (self.sketches.numbers, *self.sketches.vectors, self.sketches.labels)
-        return _STEP_CELLS // max(part.shape[1] for part in parts)
+        return _STEP_CELLS // max(int(part.shape[1]) for part in parts)
 
     def _settled(self, first: Array, second: Array) -> Array:
         """The weighted distances of the numbers and the labels."""

@@ -22,7 +22,7 @@ _CHANCE = 1e-5
 _FIRST = 20
 
 
-def radius_in_gap(pairs: Floats, nearest: Floats, farthest: Floats) -> float | None:
+def radius_in_gap(pairs: Floats, nearest: Array, farthest: Array) -> float | None:
     """None if there is no gap. Beyond one gap there may be looser duplicates, and then another gap.
 
     `pairs` are the distances from rows to their few nearest, each pair once. `nearest` and `farthest` are each
@@ -39,7 +39,7 @@ def _count(distances: Floats, radius: Array | float) -> Array:
     return np.asarray(np.searchsorted(distances, radius, "right"))
 
 
-def _gap(pairs: Floats, nearest: Floats, farthest: Floats) -> float | None:
+def _gap(pairs: Floats, nearest: Array, farthest: Array) -> float | None:
     if len(pairs) < 2:
         return None
     radii = np.exp(np.arange(np.log(pairs[0] * _WINDOW * _STEP), np.log(pairs[-1] / _WINDOW), np.log(_STEP)))

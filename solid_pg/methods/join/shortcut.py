@@ -104,7 +104,7 @@ class Shortcut:
     def _judged(self, least: Effort, radius: float, answers: Answers, leaves: Array, certain: Answers) -> Effort | None:
         truth = distances_of(best(np.hstack([answers, certain]), self._k))
         if self._suggested is None:
-            radius = max(radius, np.sort(truth, axis=None).take(_FEWEST_PAIRS, mode="clip"))
+            radius = max(radius, float(np.sort(truth, axis=None).take(_FEWEST_PAIRS, mode="clip")))
         wanted = within(truth, radius)
         farthest = np.where(wanted, truth, -1).max(axis=1, keepdims=True) * (1 + TIE)
         right, given = distances_of(answers) <= farthest, (distances_of(certain) <= farthest).sum(axis=1)

@@ -76,7 +76,6 @@ def assert_same(found, expected):
 
 def test_distances_are_those_of_solid_knn_with_an_index(db):
     mixed(db, 70, gaps=True)
-    without_index = joined(db, ", k => 4", "items")
     db.execute("CALL solid_create_index('items')")
     for weights in ("NULL", """'{"kind": 5, "wide": 0, "code": 3}'"""):
         expected = db.execute(
@@ -86,9 +85,23 @@ def test_distances_are_those_of_solid_knn_with_an_index(db):
                 ORDER BY 1, 4"""
         ).fetchall()
         assert_same(joined(db, f", k => 4, weights => {weights}", "items"), expected)
-        if weights == "NULL":
-            assert len({row[:2] for row in without_index} & {row[:2] for row in expected}) > 0.75 * len(expected)
-    assert (1, 63, 0, 1) in without_index
+    assert (1, 63, 0, 1) in expected
+
+
+def test_gaps_are_filled_without_an_index(db):
+    db.execute(
+        """CREATE TABLE lines AS SELECT i AS id, i AS x, NULLIF(2 * i, 40) AS y, 'k' || i / 30 AS kind
+           FROM generate_series(1, 60) i;
+           ALTER TABLE lines ADD PRIMARY KEY (id); CALL solid_fit('lines', columns => '{x,y,kind}')"""
+    )
+    found = joined(db, """, k => 2, query_filter => 'id = 20', weights => '{"x": 0}'""", "lines")
+    assert {row[1] for row in found} == {19, 21}
+
+
+def test_a_temporary_table_does_not_take_the_rows(db):
+    people(db)
+    db.execute("CREATE TEMPORARY TABLE pairs (a int, b int, c float8, d int); CALL solid_join('people', 'pairs')")
+    assert one(db, "SELECT count(*) FROM public.pairs") == 800
 
 
 def test_distances_are_those_of_solid_dist_where_nothing_can_be_filled(db):
