@@ -1,4 +1,4 @@
-"""Figures 2 to 4 of the SOLID paper, through the extension: python -m benchmarks.paper DATA_DIR"""
+"""Figures 2 to 4 of the SOLID paper, through the extension: python -m benchmarks.paper FOLDER"""
 
 import argparse
 import sys
@@ -86,16 +86,16 @@ def _rows(table: Columns) -> int:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", metavar="DATA_DIR", type=Path, nargs="?", help="without it, only the fonts are used")
-    parser.add_argument("--tables", nargs="+", help="default: mstspine handpd fonts scene15")
+    parser.add_argument("data", metavar="FOLDER", type=Path, nargs="?", help="without it, only the fonts are used")
+    parser.add_argument("--tables", nargs="+", help="fonts, or .npz files of the folder (default: mstspine handpd)")
     parser.add_argument("--only", choices=["quality", "time"], help="Figures 2 and 3, or Figure 4")
     parser.add_argument("--queries", type=int, default=50, help="at most this many per table (50)")
     parser.add_argument("--repeats", type=int, default=1, help="random splits per table (1)")
     parser.add_argument("--out", type=Path, default=Path("docs/images"), help="folder for the plots (docs/images)")
     args = parser.parse_args()
-    names = args.tables or (["mstspine", "handpd", "fonts", "scene15"] if args.data else ["fonts"])
+    names = args.tables or (["mstspine", "handpd"] if args.data else ["fonts"])
     if args.data is None and names != ["fonts"]:
-        parser.error("every table but the fonts needs DATA_DIR")
+        parser.error("every table but the fonts needs a folder")
     tables = {name: font_table() if name == "fonts" else datasets.read(args.data / f"{name}.npz") for name in names}
     args.out.mkdir(parents=True, exist_ok=True)
     with connect() as connection:
