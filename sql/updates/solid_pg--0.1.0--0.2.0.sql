@@ -573,6 +573,8 @@ RETURN (
 );
 COMMENT ON FUNCTION solid._enum_labels IS 'The labels of each column that holds an enum, by its position from 0.';
 
+CREATE INDEX _parts_with_enums ON solid._parts (prefix) WHERE enum_labels IS NOT NULL;
+
 CREATE FUNCTION solid._vector_schema() RETURNS text
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN (SELECT nspname FROM pg_catalog.pg_extension JOIN pg_catalog.pg_namespace n ON n.oid = extnamespace
@@ -656,7 +658,8 @@ DECLARE
 BEGIN
     FOR altered IN SELECT classid, objid FROM pg_event_trigger_ddl_commands() WHERE schema_name IS DISTINCT FROM 'solid' LOOP
         IF altered.classid = 'pg_type'::regclass THEN
-            CONTINUE WHEN NOT EXISTS (SELECT FROM solid._parts WHERE enum_labels IS NOT NULL);
+            CONTINUE WHEN NOT EXISTS (SELECT FROM solid._parts
+                                      WHERE enum_labels IS NOT NULL AND enum_labels <> solid._enum_labels(relation, columns));
             PERFORM solid._call('after_alter', '{}') WHERE EXISTS (SELECT FROM solid._altered WHERE outdated);
             UPDATE solid._parts SET enum_labels = solid._enum_labels(relation, columns)
             WHERE enum_labels IS NOT NULL AND enum_labels <> solid._enum_labels(relation, columns);

@@ -91,7 +91,8 @@ def _repair(db: Backend, relation: Relation, prefix: str, health: str) -> None:
     if health == "misses inheritance children":
         raise SolidError(f"{relation.label} has inheritance children", "Remove them, or drop the index.", UNSUPPORTED)
     if health == "may have missed writes":
-        triggers.attach(db, index.stored(db, relation))
+        # Elevated, because a partition may have another owner.
+        db.elevated(lambda: triggers.attach(db, index.stored(db, relation)))
         db.elevated(lambda: db.rows("SELECT solid._follow_partitions($1)", prefix))
     elif not value(db, "SELECT solid._differs($1::oid, $2, true)", oid, prefix):
         return
