@@ -23,7 +23,6 @@ HOSTILE = {
     "IntervalStyle": "sql_standard",
     "TimeZone": "Asia/Kathmandu",
     "bytea_output": "escape",
-    "client_encoding": "UTF8",
 }
 
 
@@ -125,8 +124,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
-    if config.option.hostile:
-        SETTINGS.update(HOSTILE)
     # Whoever runs the tests may have libpq's variables pointing at a database that matters.
     for name in [name for name in os.environ if name.startswith("PG")]:
         del os.environ[name]
+    if config.option.hostile:
+        SETTINGS.update(HOSTILE)
+        os.environ["PGCLIENTENCODING"] = "UTF8"  # Or psycopg would return text as bytes.

@@ -70,6 +70,6 @@ def generated(db):
                SELECT tableoid, oid, proname FROM pg_proc UNION ALL SELECT tableoid, oid, relname FROM pg_class
                UNION ALL SELECT tableoid, oid, tgname FROM pg_trigger
            ) o(class, oid, name)
-           WHERE name ~ '^_?solid_' AND NOT EXISTS (SELECT FROM pg_depend
+           WHERE name ~ '^(_?solid|_refresh|_repair)_' AND NOT EXISTS (SELECT FROM pg_depend
                                                     WHERE (classid, objid, deptype) = (class, oid, 'e'))""",
     )

@@ -46,6 +46,7 @@ def mismatches(db, table="items"):
     parts = column(
         db, "SELECT attname FROM pg_attribute WHERE attrelid = %s::regclass AND attname ~ '^(numb|vec|lab)'", side
     )
+    assert parts
     alike = "".join(f" AND s.{part} <-> e.{part} < 1e-3 * (1 + vector_norm(e.{part}))" for part in parts)
     return column(
         db,

@@ -5,7 +5,7 @@ import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from solid_pg.engine.db.database import Database, changed, value
+from solid_pg.engine.db.database import Database, value
 from solid_pg.engine.db.quoting import body, ident, literal
 from solid_pg.engine.db.relation import Relation
 
@@ -14,12 +14,14 @@ TAG_LENGTH = 14
 GUARD = "CALL solid_drop before this change"
 # A quoted type name ends in a double quote, so nothing inside one can match.
 _DEFAULT = re.compile(r" DEFAULT (\w+|'\w+')$")
+_OUTPUT = re.compile(r'\w+ (?:[^,"]|"[^"]*")+')
 
 _SAME_FUNCTION = """
 SELECT oid::regprocedure::text FROM pg_proc
 WHERE pronamespace = $1::regnamespace AND proname = $2::name AND pg_get_userbyid(proowner) = current_user
-  AND COALESCE(proargnames, '{}') = $3::text[] AND ARRAY(SELECT unnest(proargtypes)) = $4::text[]::regtype[]::oid[]
-  AND prorettype = $5::regtype
+  AND COALESCE(proargnames, '{}') = $3::text[]
+  AND COALESCE(proallargtypes, ARRAY(SELECT unnest(proargtypes))) = $4::text[]::regtype[]::oid[]
+  AND CASE WHEN proretset THEN $5::regtype = 'record'::regtype ELSE prorettype = $5::regtype END
 """
 _SAME_TYPE = """
 SELECT c.oid::regclass::text FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
@@ -85,7 +87,8 @@ class Functions:
         return bool(found)
 
     def _private(self, name: str, parameters: Sequence[str], returns: str, rest: str) -> str:
-        self._recycle("FUNCTION", name, _SAME_FUNCTION, parameters, returns)
+        outputs = _OUTPUT.findall(returns[len("TABLE (") : -1]) if returns.startswith("TABLE (") else []
+        self._recycle("FUNCTION", name, _SAME_FUNCTION, [*parameters, *outputs], "record" if outputs else returns)
         self._create(self.private(name), parameters, returns, rest)
         return self.private(name)
 
@@ -135,22 +138,3 @@ def drop_public(db: Database, relation: Relation, schema: str, names: Sequence[s
     )
     if overloads:
         db.rows(f"DROP FUNCTION {', '.join(row['signature'] for row in overloads)}")
-
-
-def drop_private(db: Database, schema: str, prefix: str, keep: Iterable[str] = ()) -> None:
-    """Drop the functions and types whose names start with `prefix`, but with none of `keep`."""
-    objects = db.rows(
-        """SELECT kind, identity FROM (
-               SELECT 'FUNCTION', oid::regprocedure::text, proname, pronamespace FROM pg_proc
-               UNION ALL
-               SELECT 'TYPE', oid::regclass::text, relname, relnamespace FROM pg_class WHERE relkind = 'c'
-           ) o(kind, identity, name, schema)
-           WHERE schema = $1::regnamespace AND name ^@ $2 AND NOT name ^@ ANY ($3::text[])""",
-        ident(schema),
-        prefix,
-        list(keep),
-    )
-    with changed(db.rows, {"client_min_messages": "warning"}):
-        for kind in ("FUNCTION", "TYPE"):
-            if names := [row["identity"] for row in objects if row["kind"] == kind]:
-                db.rows(f"DROP {kind} {', '.join(names)} CASCADE")

@@ -22,9 +22,15 @@ class PsycopgDatabase:
     def transaction(self) -> Iterator[None]:
         """The transaction, under a safe `search_path`, that the engine expects."""
         with self._connection.transaction():
+            # From a SQL_ASCII database, psycopg would return text as bytes.
+            raw = self._connection.info.parameter_status("client_encoding") == "SQL_ASCII"
+            if raw:
+                self.rows("SET LOCAL client_encoding = 'UTF8'")
             self.caller_path = value(self, "SELECT pg_catalog.current_setting('search_path')")
             with changed(self.rows, {"search_path": SAFE_PATH}):
                 yield
+            if raw:
+                self.rows("SET LOCAL client_encoding = 'SQL_ASCII'")
 
     def rows(self, sql: str, *parameters: Parameter) -> list[Row]:
         with psycopg.RawCursor(self._connection, row_factory=dict_row) as cursor:

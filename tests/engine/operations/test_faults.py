@@ -101,11 +101,14 @@ def test_a_crash_leaves_the_old_model_or_the_new_one(new_server):
             assert (answers(db), one(db, OBJECTS)) == before
     with server.connect() as db:
         db.execute(REFIT)
+        db.execute("UPDATE items SET price = 9 * price")
         after = answers(db)
     server.stop("immediate")
     server.start()
     with server.connect() as db:
         assert answers(db) == after != before[0]
+        assert one(db, "SELECT weight FROM solid.attributes WHERE attribute = 'price'") == 9
+        assert one(db, "SELECT array_agg(health) FROM solid.status") == ["stale"] * 3
         check_follows_writes(db)
 
 

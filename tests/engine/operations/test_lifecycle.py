@@ -8,6 +8,8 @@ import pytest
 from psycopg.errors import ObjectNotInPrerequisiteState
 
 from solid_pg import __version__
+from solid_pg.engine.db.psycopg_database import PsycopgDatabase
+from solid_pg.engine.operations import standalone
 from solid_pg.install import payload
 from tests.engine.small import DISTANCES, EMBEDDINGS, FIT, TABLE, TRAIN, answers, create, generated, refusal
 from tests.queries import column
@@ -139,3 +141,15 @@ def test_a_model_of_another_format_is_refused_but_can_be_dropped(db):
         assert answers(fresh, [DISTANCES]) == before
         fresh.execute(f"CALL solid_drop('{TABLE}')")
     assert generated(db) == []
+
+
+def test_a_client_fits_a_sql_ascii_database(server):
+    with server.connect() as admin:
+        admin.execute("CREATE DATABASE raw TEMPLATE template0 ENCODING SQL_ASCII LOCALE 'C'")
+        with psycopg.connect(server.url("raw"), autocommit=True, client_encoding="SQL_ASCII") as db:
+            rows = "SELECT n, (ARRAY['café', 'thé'])[1 + n % 2] AS bébé FROM generate_series(1, 20) n"
+            db.execute(f"CREATE EXTENSION vector; CREATE TABLE t AS {rows}".encode())
+            standalone.fit(PsycopgDatabase(db), "t", columns=["bébé"])
+            distances = """SELECT solid_dist(t, '{"bébé": "café"}'::jsonb) > 0 FROM t WHERE n <= 2 ORDER BY n"""
+            assert column(db, distances.encode()) == [True, False]
+        admin.execute("DROP DATABASE raw")
