@@ -873,6 +873,7 @@ CREATE FUNCTION solid._survey(relation regclass, columns text[], OUT table_rows 
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp SET jit = off AS $$
 DECLARE
     share double precision;
+    sampled text;
     numbers text;
     summaries text;
 BEGIN
@@ -883,15 +884,17 @@ BEGIN
     END IF;
     share := solid._sampled_share(relation);
     SELECT string_agg(format($q$COALESCE(%s, 'NaN'::double precision) AS x%s$q$, solid._as_number(quote_ident(name), atttypid), position), ', '),
-           string_agg(format('percentile_disc($1) WITHIN GROUP (ORDER BY x%s)', position), ' || ' ORDER BY position)
+           string_agg(format('percentile_disc($2) WITHIN GROUP (ORDER BY x%s)', position), ' || ' ORDER BY position)
     INTO numbers, summaries
     FROM unnest(columns) WITH ORDINALITY c(name, position) JOIN pg_attribute ON attrelid = relation AND attname = c.name::name;
-    EXECUTE format(
-        $q$WITH sampled AS MATERIALIZED (SELECT %s FROM %s TABLESAMPLE %s (100 * $2) REPEATABLE (0))
-           SELECT (SELECT count(*) / $2 FROM sampled), %s FROM sampled$q$,
-        numbers, relation, (SELECT CASE relkind WHEN 'p' THEN 'BERNOULLI' ELSE 'SYSTEM' END FROM pg_class WHERE oid = relation),
-        summaries)
-    INTO table_rows, quantiles USING ARRAY(SELECT (i - 0.5)::double precision / 50 FROM generate_series(1, 50) i), share;
+    sampled := format('%s TABLESAMPLE %s (100 * $1) REPEATABLE (0)', relation,
+                      (SELECT CASE relkind WHEN 'p' THEN 'BERNOULLI' ELSE 'SYSTEM' END FROM pg_class WHERE oid = relation));
+    EXECUTE format('SELECT count(*) / $1 FROM %s', sampled) INTO table_rows USING share;
+    -- 5,000 rows err by under 0.01, and each further one may have a vector to fetch from TOAST.
+    EXECUTE format('SELECT %s FROM (SELECT %s FROM %s WHERE (hashtid(ctid) & 65535) * $3 < 65536 * 5000 OFFSET 0) sampled',
+                   summaries, numbers, sampled)
+    INTO quantiles
+    USING share, ARRAY(SELECT (i - 0.5)::double precision / 50 FROM generate_series(1, 50) i), table_rows * share;
 END
 $$;
 COMMENT ON FUNCTION solid._survey IS 'A local table''s number of rows, and 50 quantiles of each column, from a sample.';
