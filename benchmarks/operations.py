@@ -97,6 +97,9 @@ def main() -> None:
         db.execute("ANALYZE")
         idle = _seconds(db, "CALL solid_maintain()", 3)
         print(f"solid_maintain() with nothing to do on {options.tables} indexed tables: {idle:.2f} s")
+        for i in range(1, options.tables):
+            db.execute(f"ALTER TABLE t{i} OWNER TO pg_database_owner".encode())
+        print(f"The same, by a superuser for another owner: {_seconds(db, 'CALL solid_maintain()', 1):.2f} s")
         if options.refits:
             refits(db, options.refits)
         unrelated_ddl(db)

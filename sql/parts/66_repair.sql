@@ -7,7 +7,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     SET CONSTRAINTS solid._retire IMMEDIATE;  -- REFRESH allows no deferred trigger.
     EXECUTE format(
-        'CREATE MATERIALIZED VIEW solid.%1$I AS SELECT (%2$s) IS NULL WITH NO DATA; '
+        'CREATE MATERIALIZED VIEW solid.%1$I AS SELECT (%2$s) IS NULL AS done WITH NO DATA; '
         'ALTER MATERIALIZED VIEW solid.%1$I OWNER TO %3$s; REFRESH MATERIALIZED VIEW solid.%1$I; '
         'DROP MATERIALIZED VIEW solid.%1$I',
         '_refresh_' || gen_random_uuid(), expression, (SELECT relowner::regrole FROM pg_class WHERE oid = relation));

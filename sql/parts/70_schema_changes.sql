@@ -65,16 +65,15 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan
 DECLARE
     altered record;
 BEGIN
-    FOR altered IN SELECT d.objid, d.objsubid, c.relkind, c.relispartition, c.relhassubclass
+    FOR altered IN SELECT d.objid, d.objsubid, c.relhassubclass
                    FROM pg_event_trigger_ddl_commands() d,
-                        LATERAL (SELECT * FROM pg_class WHERE oid = d.objid OFFSET 0) c
+                        LATERAL (SELECT relkind, relispartition, relhassubclass FROM pg_class WHERE oid = d.objid OFFSET 0) c
                    WHERE d.classid = 'pg_class'::regclass
                      AND (d.objsubid > 0 OR c.relkind = 'p' OR c.relispartition OR d.object_identity = 'solid._dumped')
     LOOP
         IF altered.objsubid > 0 THEN
-            -- A rename also reaches the children of a table, and the tables of a type.
-            IF altered.relhassubclass OR altered.relkind = 'c'
-               OR EXISTS (SELECT FROM solid._parts WHERE relation = altered.objid) THEN
+            -- A rename also reaches the children of a table.
+            IF altered.relhassubclass OR EXISTS (SELECT FROM solid._parts WHERE relation = altered.objid) THEN
                 PERFORM solid._call('after_alter', '{}') WHERE EXISTS (SELECT FROM solid._altered WHERE renamed);
             END IF;
         ELSIF altered.objid = 'solid._dumped'::regclass THEN
@@ -91,7 +90,7 @@ $$;
 COMMENT ON FUNCTION solid._after_alter IS 'Follows renamed columns, and new, attached and detached partitions.';
 
 CREATE EVENT TRIGGER solid_pg_after_alter ON ddl_command_end
-WHEN TAG IN ('CREATE TABLE', 'ALTER TABLE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW', 'ALTER FOREIGN TABLE', 'ALTER TYPE')
+WHEN TAG IN ('CREATE TABLE', 'ALTER TABLE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW', 'ALTER FOREIGN TABLE')
 EXECUTE FUNCTION solid._after_alter();
 ALTER EVENT TRIGGER solid_pg_after_alter ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER solid_pg_after_alter IS 'Keeps solid_pg in step with altered tables.';
@@ -108,6 +107,9 @@ BEGIN
             PERFORM solid._call('after_alter', '{}') WHERE EXISTS (SELECT FROM solid._altered WHERE outdated);
             UPDATE solid._parts SET enum_labels = solid._enum_labels(relation, columns)
             WHERE enum_labels IS NOT NULL AND enum_labels <> solid._enum_labels(relation, columns);
+        ELSIF altered.classid = 'pg_class'::regclass THEN
+            -- An attribute of a composite type names a column in the tables of that type.
+            PERFORM solid._call('after_alter', '{}') WHERE EXISTS (SELECT FROM solid._altered WHERE renamed);
         ELSIF altered.classid = 'pg_proc'::regclass THEN
             PERFORM solid._follow_metrics() WHERE EXISTS (
                 SELECT FROM pg_depend JOIN pg_proc p ON (p.tableoid, p.oid) = (classid, objid)

@@ -40,13 +40,13 @@ BEGIN
     IF dropped.overload AND current_query() ~* '^\s*DROP FUNCTION IF EXISTS' THEN
         PERFORM solid._remove(p) FROM solid._parts p WHERE solid._overloads(relation, kind) = '{}';
     END IF;
-    IF dropped.constrained IS NOT NULL THEN
-        FOR label IN SELECT solid._label(relation) FROM solid._altered
-                     WHERE relation = ANY (ARRAY(SELECT to_regclass(unnest(dropped.constrained)))) AND rekeyed LOOP
-            RAISE dependent_objects_still_exist USING MESSAGE = format('the index of %s needs its primary key', label),
-                HINT = format('Run CALL solid_drop_index(%L) first.', label);
-        END LOOP;
-    END IF;
+    FOREACH label IN ARRAY COALESCE(dropped.constrained, '{}') LOOP
+        CONTINUE WHEN NOT EXISTS (SELECT FROM solid._parts WHERE relation = to_regclass(label));
+        CONTINUE WHEN NOT EXISTS (SELECT FROM solid._altered WHERE relation = to_regclass(label) AND rekeyed);
+        label := solid._label(label::regclass);
+        RAISE dependent_objects_still_exist USING MESSAGE = format('the index of %s needs its primary key', label),
+            HINT = format('Run CALL solid_drop_index(%L) first.', label);
+    END LOOP;
     IF dropped.trigger AND TG_TAG <> 'ALTER TABLE' THEN
         PERFORM solid._follow_partitions(prefix) FROM solid._altered WHERE repartitioned;
     END IF;

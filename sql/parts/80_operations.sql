@@ -3,7 +3,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tag text := (SELECT left(prefix, 14) FROM solid._usable WHERE relation = target LIMIT 1);
 BEGIN
-    RETURN NOT solid._trusted(target) OR row_security_active(target)
+    RETURN row_security_active(target)
         OR EXISTS (SELECT FROM pg_class WHERE relnamespace = 'solid'::regnamespace AND relkind = 'r'
                    AND relname BETWEEN tag::name AND (tag || '~')::name
                    AND NOT EXISTS (SELECT FROM solid._usable WHERE prefix = left(relname, 23) COLLATE "default"))
@@ -13,9 +13,25 @@ END
 $$;
 COMMENT ON FUNCTION solid._due IS 'False if a table surely needs no maintenance, and has no replaced side table.';
 
+-- Most tables need nothing, and that is found out without Python. A superuser looks as the table's owner, from where
+-- only an error can bring the answer back.
+CREATE FUNCTION solid._needs_maintenance(target regclass) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF solid._trusted(target) THEN
+        RETURN solid._due(target);
+    END IF;
+    PERFORM solid._as_owner(target, format('1 / (NOT solid._due(%L))::integer', target::oid));
+    RETURN false;
+EXCEPTION WHEN division_by_zero OR insufficient_privilege THEN
+    RETURN true;
+END
+$$;
+COMMENT ON FUNCTION solid._needs_maintenance IS 'Runs solid._due with no more rights than the table''s owner has.';
+
 CREATE FUNCTION solid._maintain(arguments jsonb) RETURNS jsonb
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
-RETURN CASE WHEN (arguments ->> 'force')::boolean OR solid._due((arguments ->> 'relation')::oid)
+RETURN CASE WHEN (arguments ->> 'force')::boolean OR solid._needs_maintenance((arguments ->> 'relation')::oid)
             THEN solid._call('maintain', arguments) END;
 COMMENT ON FUNCTION solid._maintain IS 'Maintains one table.';
 

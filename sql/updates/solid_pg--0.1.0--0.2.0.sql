@@ -433,7 +433,7 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     SET CONSTRAINTS solid._retire IMMEDIATE;  -- REFRESH allows no deferred trigger.
     EXECUTE format(
-        'CREATE MATERIALIZED VIEW solid.%1$I AS SELECT (%2$s) IS NULL WITH NO DATA; '
+        'CREATE MATERIALIZED VIEW solid.%1$I AS SELECT (%2$s) IS NULL AS done WITH NO DATA; '
         'ALTER MATERIALIZED VIEW solid.%1$I OWNER TO %3$s; REFRESH MATERIALIZED VIEW solid.%1$I; '
         'DROP MATERIALIZED VIEW solid.%1$I',
         '_refresh_' || gen_random_uuid(), expression, (SELECT relowner::regrole FROM pg_class WHERE oid = relation));
@@ -621,16 +621,15 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET plan
 DECLARE
     altered record;
 BEGIN
-    FOR altered IN SELECT d.objid, d.objsubid, c.relkind, c.relispartition, c.relhassubclass
+    FOR altered IN SELECT d.objid, d.objsubid, c.relhassubclass
                    FROM pg_event_trigger_ddl_commands() d,
-                        LATERAL (SELECT * FROM pg_class WHERE oid = d.objid OFFSET 0) c
+                        LATERAL (SELECT relkind, relispartition, relhassubclass FROM pg_class WHERE oid = d.objid OFFSET 0) c
                    WHERE d.classid = 'pg_class'::regclass
                      AND (d.objsubid > 0 OR c.relkind = 'p' OR c.relispartition OR d.object_identity = 'solid._dumped')
     LOOP
         IF altered.objsubid > 0 THEN
-            -- A rename also reaches the children of a table, and the tables of a type.
-            IF altered.relhassubclass OR altered.relkind = 'c'
-               OR EXISTS (SELECT FROM solid._parts WHERE relation = altered.objid) THEN
+            -- A rename also reaches the children of a table.
+            IF altered.relhassubclass OR EXISTS (SELECT FROM solid._parts WHERE relation = altered.objid) THEN
                 PERFORM solid._call('after_alter', '{}') WHERE EXISTS (SELECT FROM solid._altered WHERE renamed);
             END IF;
         ELSIF altered.objid = 'solid._dumped'::regclass THEN
@@ -646,7 +645,7 @@ END
 $$;
 
 CREATE EVENT TRIGGER solid_pg_after_alter ON ddl_command_end
-WHEN TAG IN ('CREATE TABLE', 'ALTER TABLE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW', 'ALTER FOREIGN TABLE', 'ALTER TYPE')
+WHEN TAG IN ('CREATE TABLE', 'ALTER TABLE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW', 'ALTER FOREIGN TABLE')
 EXECUTE FUNCTION solid._after_alter();
 ALTER EVENT TRIGGER solid_pg_after_alter ENABLE ALWAYS;
 COMMENT ON EVENT TRIGGER solid_pg_after_alter IS 'Keeps solid_pg in step with altered tables.';
@@ -663,6 +662,9 @@ BEGIN
             PERFORM solid._call('after_alter', '{}') WHERE EXISTS (SELECT FROM solid._altered WHERE outdated);
             UPDATE solid._parts SET enum_labels = solid._enum_labels(relation, columns)
             WHERE enum_labels IS NOT NULL AND enum_labels <> solid._enum_labels(relation, columns);
+        ELSIF altered.classid = 'pg_class'::regclass THEN
+            -- An attribute of a composite type names a column in the tables of that type.
+            PERFORM solid._call('after_alter', '{}') WHERE EXISTS (SELECT FROM solid._altered WHERE renamed);
         ELSIF altered.classid = 'pg_proc'::regclass THEN
             PERFORM solid._follow_metrics() WHERE EXISTS (
                 SELECT FROM pg_depend JOIN pg_proc p ON (p.tableoid, p.oid) = (classid, objid)
@@ -725,13 +727,13 @@ BEGIN
     IF dropped.overload AND current_query() ~* '^\s*DROP FUNCTION IF EXISTS' THEN
         PERFORM solid._remove(p) FROM solid._parts p WHERE solid._overloads(relation, kind) = '{}';
     END IF;
-    IF dropped.constrained IS NOT NULL THEN
-        FOR label IN SELECT solid._label(relation) FROM solid._altered
-                     WHERE relation = ANY (ARRAY(SELECT to_regclass(unnest(dropped.constrained)))) AND rekeyed LOOP
-            RAISE dependent_objects_still_exist USING MESSAGE = format('the index of %s needs its primary key', label),
-                HINT = format('Run CALL solid_drop_index(%L) first.', label);
-        END LOOP;
-    END IF;
+    FOREACH label IN ARRAY COALESCE(dropped.constrained, '{}') LOOP
+        CONTINUE WHEN NOT EXISTS (SELECT FROM solid._parts WHERE relation = to_regclass(label));
+        CONTINUE WHEN NOT EXISTS (SELECT FROM solid._altered WHERE relation = to_regclass(label) AND rekeyed);
+        label := solid._label(label::regclass);
+        RAISE dependent_objects_still_exist USING MESSAGE = format('the index of %s needs its primary key', label),
+            HINT = format('Run CALL solid_drop_index(%L) first.', label);
+    END LOOP;
     IF dropped.trigger AND TG_TAG <> 'ALTER TABLE' THEN
         PERFORM solid._follow_partitions(prefix) FROM solid._altered WHERE repartitioned;
     END IF;
@@ -947,7 +949,7 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     tag text := (SELECT left(prefix, 14) FROM solid._usable WHERE relation = target LIMIT 1);
 BEGIN
-    RETURN NOT solid._trusted(target) OR row_security_active(target)
+    RETURN row_security_active(target)
         OR EXISTS (SELECT FROM pg_class WHERE relnamespace = 'solid'::regnamespace AND relkind = 'r'
                    AND relname BETWEEN tag::name AND (tag || '~')::name
                    AND NOT EXISTS (SELECT FROM solid._usable WHERE prefix = left(relname, 23) COLLATE "default"))
@@ -957,9 +959,23 @@ END
 $$;
 COMMENT ON FUNCTION solid._due IS 'False if a table surely needs no maintenance, and has no replaced side table.';
 
+CREATE FUNCTION solid._needs_maintenance(target regclass) RETURNS boolean
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF solid._trusted(target) THEN
+        RETURN solid._due(target);
+    END IF;
+    PERFORM solid._as_owner(target, format('1 / (NOT solid._due(%L))::integer', target::oid));
+    RETURN false;
+EXCEPTION WHEN division_by_zero OR insufficient_privilege THEN
+    RETURN true;
+END
+$$;
+COMMENT ON FUNCTION solid._needs_maintenance IS 'Runs solid._due with no more rights than the table''s owner has.';
+
 CREATE FUNCTION solid._maintain(arguments jsonb) RETURNS jsonb
 LANGUAGE sql VOLATILE PARALLEL UNSAFE
-RETURN CASE WHEN (arguments ->> 'force')::boolean OR solid._due((arguments ->> 'relation')::oid)
+RETURN CASE WHEN (arguments ->> 'force')::boolean OR solid._needs_maintenance((arguments ->> 'relation')::oid)
             THEN solid._call('maintain', arguments) END;
 COMMENT ON FUNCTION solid._maintain IS 'Maintains one table.';
 
