@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from solid_pg.engine.attributes.base import FLOOR, Attribute, Coded
+from solid_pg.engine.attributes.base import FLOOR, Attribute, Coded, Operand
 from solid_pg.engine.attributes.coordinates import Coordinates
 from solid_pg.engine.attributes.custom import as_caller
 from solid_pg.engine.attributes.packing import Packing
@@ -14,6 +14,8 @@ from solid_pg.engine.db.database import Database, value
 from solid_pg.engine.join.reading import Loaded, Texts
 from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.join.measures import Labels, Measure, Numbers, Sets, Vectors, hashed
+
+_BATCH_VALUES = 10_000
 
 
 @dataclass(frozen=True)
@@ -52,13 +54,20 @@ class CustomMeasure:
         return hashed(self.chosen[rows].astype(np.int64), rng)
 
 
-def _sets(texts: Texts, scale: float) -> tuple[Sets, Array]:
+def _sets(db: Database, attribute: Attribute, texts: Texts) -> tuple[Sets, Array]:
     """The measure, and a hash of each row's set that ignores the order of its members."""
-    distinct = [text or "" for text in texts.distinct]
-    sizes = np.array([text.count(" ") + bool(text) for text in distinct])
-    members = np.fromstring(" ".join(distinct), np.int64, sep=" ") if sizes.any() else np.empty(0, np.int64)
+    column, distinct, counts, parts = attribute.column, list(texts.distinct), [], []
+    hashes = attribute.sampled_text(Operand(f"(u.x::{column.sql_type})", column.type_name))
+    select = f"SELECT ARRAY(SELECT COALESCE({hashes}, '') FROM pg_catalog.unnest($1::pg_catalog.text[]) u(x))"
+    for start in range(0, len(distinct), _BATCH_VALUES):
+        db.tick(f"reading the members of {attribute.name}")
+        with as_caller(db):
+            found = value(db, select, distinct[start : start + _BATCH_VALUES])
+        counts += [text.count(" ") + bool(text) for text in found]
+        parts.append(np.fromstring(" ".join(filter(None, found)), np.int64, sep=" "))
+    members, sizes = np.concatenate(parts), np.array(counts)
     sums = np.diff(np.append(np.uint64(0), members.view(np.uint64).cumsum())[np.r_[0, sizes.cumsum()]])
-    return Sets(members, sizes, texts.chosen, scale), sums[texts.chosen]
+    return Sets(members, sizes, texts.chosen, attribute.scale), sums[texts.chosen]
 
 
 def textual(db: Database, loaded: Loaded, attributes: Sequence[Attribute]) -> tuple[dict[int, Measure], Array]:
@@ -70,7 +79,7 @@ def textual(db: Database, loaded: Loaded, attributes: Sequence[Attribute]) -> tu
         position, texts = loaded.texts.popitem()
         attribute = attributes[position]
         if isinstance(attribute, Coded):
-            measures[position], hashes = _sets(texts, attribute.scale)
+            measures[position], hashes = _sets(db, attribute, texts)
         else:
             measures[position] = CustomMeasure(db, attribute, np.array(list(texts.distinct), object), texts.chosen)
             hashes = texts.chosen.astype(np.uint64)

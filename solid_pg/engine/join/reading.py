@@ -10,8 +10,10 @@ import numpy as np
 
 from solid_pg.engine.attributes.base import Attribute, Operand, op
 from solid_pg.engine.attributes.custom import as_caller
+from solid_pg.engine.attributes.labels import BYTEWISE
 from solid_pg.engine.attributes.packing import Packing, Records
 from solid_pg.engine.attributes.series import Series
+from solid_pg.engine.attributes.sets import Set
 from solid_pg.engine.db.database import Backend, Row, value
 from solid_pg.engine.db.quoting import ident
 from solid_pg.engine.db.relation import Column, Relation
@@ -19,8 +21,10 @@ from solid_pg.errors import BAD_DATA, OVER_LIMIT, SolidError
 from solid_pg.methods.arrays import Array
 
 _BATCH_BYTES, _BATCH_ROWS = 4_000_000, 4_000
-# Measured: a join's peak is about three times its packed rows, and this much for each row's key and answers.
+# A join's peak is about three times its packed rows, and this much for each row's key and answers.
 _COPIES, _ROW_BYTES = 3, 400
+# A text has about a trigram for each letter.
+_MEMBER_BYTES = 8
 
 
 class Source(NamedTuple):
@@ -107,10 +111,13 @@ def _select(sources: Sequence[Source], attributes: Sequence[Attribute], packed: 
     for place, source in enumerate(sources):
         values = [source.operand(attribute) for attribute in attributes]
         fields = {"source": str(place), "packed": packing.sql([values[i] for i in packed])}
-        fields |= {f"text{i}": a.sampled_text(values[i]) for i, a in enumerate(attributes) if i not in packed}
+        for i, attribute in enumerate(attributes):
+            if i not in packed:  # A set's members are found later, once for each distinct value.
+                text = values[i].text if isinstance(attribute, Set) else attribute.sampled_text(values[i])
+                fields[f"text{i}"] = f"({text}) COLLATE {BYTEWISE}"
         key = [Operand(f"t.{ident(column.name)}", column.type_name).text for column in source.key]
         key += ["NULL"] * (max(len(other.key) for other in sources) - len(key))
-        fields |= {f"key{i}": f'({text}) COLLATE pg_catalog."C"' for i, text in enumerate(key)}
+        fields |= {f"key{i}": f"({text}) COLLATE {BYTEWISE}" for i, text in enumerate(key)}
         shown = list(fields)
         for other, each in enumerate(sources):
             for i, column in enumerate(each.key):
@@ -163,7 +170,7 @@ def load(db: Backend, sources: Sequence[Source], attributes: Sequence[Attribute]
             digests.append(b"".join([blake2b(row["packed"], digest_size=8).digest() for row in batch]))
             for i, values in texts.items():
                 values.add(found := column(batch, f"text{i}"))
-                held += sum(map(len, filter(None, found))) // 2
+                held += _MEMBER_BYTES * sum(map(len, filter(None, found)))
             for i, key in enumerate(keys):
                 key += map(_element, column(batch, f"key{i}"))
             places += column(batch, "source")

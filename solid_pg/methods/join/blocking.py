@@ -7,18 +7,23 @@ import numpy as np
 
 from solid_pg.methods.arrays import Array
 from solid_pg.methods.join.distances import MeasuredDistance
-from solid_pg.methods.join.measures import TOKEN_BITS
+from solid_pg.methods.join.measures import TOKEN_BITS, Labels, Sets
 from solid_pg.methods.space import Tick
 
 # A pair that agrees on half of its tokens shares the two leading ones in a quarter of the passes. It is then missed
 # by all of them once in a thousand times.
 _PASSES = 24
 _KEYS = 64 // TOKEN_BITS
-_KEPT = 4
 
 
-def suggestions(distance: MeasuredDistance, tick: Tick, rows: Array) -> Array:
-    """(rows, a few): of the rows that came next to each in some order, those that share the most tokens with it."""
+def suffices(distance: MeasuredDistance) -> bool:
+    """Whether most of the weight is on sets and labels. Duplicates then share many tokens, unlike measurements."""
+    discrete = [isinstance(measure, Sets | Labels) for measure in distance.measures]
+    return bool(distance.weights[discrete].sum() > 2 / 3)
+
+
+def suggestions(distance: MeasuredDistance, count: int, tick: Tick, rows: Array) -> Array:
+    """(rows, count): of the rows that came next to each in some order, those that share the most tokens with it."""
     rng = np.random.default_rng(0)
     counted = np.flatnonzero(distance.weights)
     # Each attribute has as many tokens as its share of the weight, and an order picks among all.
@@ -31,7 +36,7 @@ def suggestions(distance: MeasuredDistance, tick: Tick, rows: Array) -> Array:
         tokens[:, column] = np.where(present[a], distance.measures[a].tokens(rows, rng), unlike)
 
     # An entry is the count of shared tokens, then the other row's place.
-    kept = np.full((len(rows), _KEPT), -1, np.int64)
+    kept = np.full((len(rows), count), -1, np.int64)
     for leading in rng.permutation(len(owners))[:_PASSES]:
         tick("sorting the rows")
         others = rng.permutation(len(owners))

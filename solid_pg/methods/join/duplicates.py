@@ -15,6 +15,7 @@ from solid_pg.methods.space import Matrix
 
 # More than most things have duplicates, so that a row's last neighbours are ordinary ones.
 _K = 10
+_SUGGESTED = 4
 
 
 class Duplicates(NamedTuple):
@@ -36,7 +37,10 @@ def find(searcher: Searcher, distance: MeasuredDistance, radius: float | None) -
     leaders, rows = everyone[first][kinds], np.sort(everyone[first])
 
     answers = np.full((count, _K), NONE)
-    blocked = replace(searcher, suggest=partial(blocking.suggestions, distance, searcher.workers.tick))
+    # A given radius can reach ordinary neighbours, which only the cells find. A chosen one lies below them.
+    alone = radius is None and blocking.suffices(distance)
+    suggest = partial(blocking.suggestions, distance, _K if alone else _SUGGESTED, searcher.workers.tick)
+    blocked = replace(searcher, suggest=suggest, only_suggested=alone)
     for batch, found in blocked.nearest(Sides(rows, rows), _K, radius or 0):
         answers[batch] = found
     answers = answers[rows]

@@ -35,6 +35,7 @@ class Searcher:
     workers: Workers
     suggest: Callable[[Array], Array] | None = None
     """From the rows of a self-join to more candidates for each, which are the likely ones among very near rows."""
+    only_suggested: bool = False
 
     def by_group(self, sides: Sides) -> tuple[Array, Array, Array, Array]:
         """The queries that have any rows and the rows, both by group, and where each query's rows start and end."""
@@ -62,6 +63,11 @@ class Searcher:
         # Of identical rows only the first can be answers, and one more if the query is among them.
         rows = rows[places_in_runs(distance.identities[rows]) <= k]
         few = len(queries) <= TRIAL_QUERIES or len(queries) * len(rows) <= _SCANNED_PAIRS or len(rows) <= 16 * k
+        if not self.exact and not few and self.suggest and self.only_suggested:
+            suggested, parts = self.suggest(rows), split(queries, _BATCH_PAIRS // k)
+            work = self.workers.each(lambda part: self.ranker.among(part, suggested[rows.searchsorted(part)], k), parts)
+            yield from zip(parts, work, strict=True)
+            return
         if not self.exact and not few and distance.code.width > 1:
             shortcut = Shortcut(self.ranker, rows, k, self.suggest(rows) if self.suggest else None, self.workers)
             if effort := shortcut.effort(queries, radius):

@@ -160,3 +160,16 @@ def test_a_sparse_row_joins_one_group_and_bridges_none():
 def test_crowds_within_the_radius_are_one_group():
     X = np.repeat([0, 0.1, 0.2, 5], 30)[:, None] + np.random.default_rng(0).normal(0, 1e-4, (120, 1))
     assert groups_of(X, 0.15)[0] == [list(range(90)), list(range(90, 120))]
+
+
+def test_sorting_alone_finds_the_duplicates_of_an_exact_search():
+    rng = np.random.default_rng(0)
+    measures = []
+    for _ in range(6):
+        members = rng.integers(30, size=(1500, 6)) + 30 * np.arange(6)
+        members = np.vstack([members, np.where(rng.random((200, 6)) < 0.15, -1 - np.arange(6), members[:200])])
+        measures.append(Sets(members.ravel(), np.full(1700, 6), np.arange(1700), 1))
+    searchers = [searcher_of(measures, np.arange(1700), exact=exact) for exact in (False, True)]
+    for found in (duplicates.find(searcher, searcher.ranker.distance, None) for searcher in searchers):
+        assert found.rows.tolist() == [*range(200), *range(1500, 1700)]
+        assert found.groups.tolist() == 2 * [*range(1, 201)]
