@@ -10,9 +10,9 @@ from solid_pg.methods.join.distances import MeasuredDistance
 from solid_pg.methods.join.measures import TOKEN_BITS, Labels, Sets
 from solid_pg.methods.space import Tick
 
-# A pair that agrees on half of its tokens shares the two leading ones in a quarter of the passes. It is then missed
-# by all of them once in a thousand times.
-_PASSES = 24
+# A pair that agrees on 40% of its tokens shares the two leading ones in a sixth of the passes. It is then missed by
+# all of them about once in 4,000 times.
+_PASSES = 48
 _KEYS = 64 // TOKEN_BITS
 
 
@@ -27,7 +27,7 @@ def suggestions(distance: MeasuredDistance, count: int, tick: Tick, rows: Array)
     rng = np.random.default_rng(0)
     counted = np.flatnonzero(distance.weights)
     # Each attribute has as many tokens as its share of the weight, and an order picks among all.
-    owners = counted.repeat(np.ceil(distance.weights[counted] * 2 * _PASSES).astype(int))
+    owners = counted.repeat(np.ceil(distance.weights[counted] * _PASSES).astype(int))
     present = {a: distance.measures[a].present[rows] for a in counted.tolist()}
     tokens = np.empty((len(rows), len(owners)), np.uint16)
     for column, a in enumerate(owners.tolist()):
