@@ -5,25 +5,22 @@ The catalog is read with elevated rights. Everything that touches the user's tab
 
 import math
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
 from solid_pg.engine import limits
 from solid_pg.engine.attributes.base import Attribute
-from solid_pg.engine.attributes.custom import as_caller
 from solid_pg.engine.attributes.packing import Packing
-from solid_pg.engine.catalog import store as catalog
-from solid_pg.engine.db.database import Backend, caller_path, value
-from solid_pg.engine.db.relation import Column, Relation, describe, primary_key
-from solid_pg.engine.distance.model import Model
-from solid_pg.engine.distance.settings import ModelSettings
-from solid_pg.engine.join import distances, reading
+from solid_pg.engine.db.database import Backend
+from solid_pg.engine.db.relation import Relation
+from solid_pg.engine.join import arguments, distances, reading
 from solid_pg.engine.join.reading import Loaded, Source
 from solid_pg.engine.join.target import Target
-from solid_pg.errors import NOT_READY, OVER_LIMIT, UNDEFINED_COLUMN, SolidError
-from solid_pg.methods.arrays import Array, Floats
+from solid_pg.errors import OVER_LIMIT, SolidError
+from solid_pg.methods.arrays import Array
 from solid_pg.methods.join import duplicates, matching, neighbours
 from solid_pg.methods.join.distances import Distance
 from solid_pg.methods.join.ranking import Pairs, Ranker
@@ -55,17 +52,17 @@ def join(
     weights: object = None,
     exact: bool | None = False,
 ) -> None:
-    reach = math.inf if radius is None else _radius(radius)
+    reach = math.inf if radius is None else arguments.radius_of(radius)
     if k is not None or radius is None or one_to_one:
         k = limits.whole("k", k, 1 if one_to_one else _DEFAULT_K, 1, limits.NEIGHBOURS)
-    model = _model(db, relation)
+    model = arguments.model_of(db, relation)
     sketcher = distances.stored(db, relation)
     attributes = sketcher.attributes if sketcher else model.attributes
-    stored = Source(relation, _key(db, relation), filter)
-    asking = _queries(db, stored, queries, query_filter)
+    stored = Source(relation, arguments.key_of(db, relation), filter)
+    asking = arguments.queries_of(db, stored, queries, query_filter)
     sources = [stored] if asking == stored else [stored, asking]
-    shares = _weights(attributes, weights, asking)
-    _check(db, sources, attributes, same or ())
+    shares = arguments.weights_of(attributes, weights, asking)
+    arguments.check_access(db, sources, attributes, same or ())
     table = Target(db, target, {"query_": asking, "": stored}, {"distance": _FLOAT, "rank": "integer"})
     if asking.relation != relation:
         reading.check_widths(db, asking, attributes, relation)
@@ -85,13 +82,14 @@ def join(
             distance = distances.measured(db, loaded, model, shares)
         own = _own(loaded, sides) if asking.relation == relation else np.full(len(loaded.sources), -1)
         progress = _Progress(db)
-        searcher = Searcher(Ranker(distance, own), loaded.groups, bool(exact), Workers(_threads(attributes), progress))
-        for found in _gathered(_pairs(searcher, sides, k, reach, bool(one_to_one))):
-            _check_size(table.rows + len(found.rows))
-            keys = [key[found.queries] for key in loaded.keys[: len(asking.key)]]
-            table.write(keys + [key[found.rows] for key in loaded.keys[: len(stored.key)]], found[2:])
-            served += int((found.ranks == 1).sum())
-            progress.done = f"; {served} of {len(sides.queries)} queries are written"
+        with _workers(attributes, progress) as workers:
+            searcher = Searcher(Ranker(distance, own), loaded.groups, bool(exact), workers)
+            for found in _gathered(_pairs(searcher, sides, k, reach, bool(one_to_one))):
+                _check_size(table.rows + len(found.rows))
+                keys = [key[found.queries] for key in loaded.keys[: len(asking.key)]]
+                table.write(keys + [key[found.rows] for key in loaded.keys[: len(stored.key)]], found[2:])
+                served += int((found.ranks == 1).sum())
+                progress.done = f"; {served} of {len(sides.queries)} queries are written"
     unmatched = len(sides.queries) - served
     left = f"; {unmatched} of {len(sides.queries)} queries found no match" if unmatched or one_to_one else ""
     db.notice(f"{relation.label}: wrote {_count(table.rows, 'pair')} to {table.label}{left}")
@@ -108,22 +106,19 @@ def find_duplicates(
     weights: object = None,
     exact: bool | None = False,
 ) -> None:
-    reach = None if radius is None else _radius(radius)
-    model = _model(db, relation)
-    source = Source(relation, _key(db, relation), filter)
-    shares = _weights(model.attributes, weights, source)
-    _check(db, [source], model.attributes, same or ())
+    reach = None if radius is None else arguments.radius_of(radius)
+    model = arguments.model_of(db, relation)
+    source = Source(relation, arguments.key_of(db, relation), filter)
+    shares = arguments.weights_of(model.attributes, weights, source)
+    arguments.check_access(db, [source], model.attributes, same or ())
     table = Target(db, target, {"": source}, {"group_id": "integer", "distance": _FLOAT})
     loaded = reading.load(db, [source], model.attributes, same or ())
     groups = 0
     if (loaded.groups >= 0).any():
         distance = distances.measured(db, loaded, model, shares)
         ranker = Ranker(distance, np.arange(len(loaded.groups)))
-        found = duplicates.find(
-            Searcher(ranker, loaded.groups, bool(exact), Workers(_threads(model.attributes), _Progress(db))),
-            distance,
-            reach,
-        )
+        with _workers(model.attributes, _Progress(db)) as workers:
+            found = duplicates.find(Searcher(ranker, loaded.groups, bool(exact), workers), distance, reach)
         order = np.argsort(found.groups, kind="stable")
         table.write([key[found.rows[order]] for key in loaded.keys], [found.groups[order], found.distances[order]])
         groups = int(found.groups.max(initial=0))
@@ -153,81 +148,15 @@ def _count(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def _threads(attributes: Sequence[Attribute]) -> int:
-    """As many as numpy may use, which in the server is `solid.threads`. Only one may call a custom metric."""
-    from threadpoolctl import threadpool_info
+@contextmanager
+def _workers(attributes: Sequence[Attribute], progress: _Progress) -> Iterator[Workers]:
+    """They take over the threads that numpy may use, which in the server are `solid.threads`."""
+    from threadpoolctl import threadpool_info, threadpool_limits
 
-    if Packing(attributes).customs:
-        return 1
-    return min((int(pool["num_threads"]) for pool in threadpool_info()), default=1)
-
-
-def _radius(given: float | str) -> float:
-    """JSON holds NaN and Infinity as text."""
-    if not float(given) >= 0:
-        raise SolidError(f"radius is {given}, but must be at least 0", "Two random rows are about 1 apart.")
-    return float(given)
-
-
-def _model(db: Backend, relation: Relation) -> Model:
-    part = catalog.require(db, relation, ModelSettings)
-    if part.settings.method != "default":
-        raise SolidError("a join needs the default method", f"Run {relation.call('solid_fit')} first.", NOT_READY)
-    return Model(part.attributes(relation), part.settings)
-
-
-def _key(db: Backend, relation: Relation) -> Sequence[Column]:
-    if key := primary_key(db, relation):
-        return key.columns
-    raise SolidError(f"{relation.label} has no primary key", "Add one: the result names rows by their key.", NOT_READY)
-
-
-def _queries(db: Backend, stored: Source, queries: int | str | None, condition: str | None) -> Source:
-    """Without a primary key, as a view is, they are named by their columns that are called as the table's key."""
-    if isinstance(queries, str):
-        with caller_path(db):
-            queries = int(value(db, "SELECT $1::pg_catalog.regclass::pg_catalog.oid", queries))
-    if queries is None or queries == stored.relation.oid:
-        return stored._replace(filter=condition)
-    source = Source(describe(db, queries), (), condition)
-    if key := primary_key(db, source.relation):
-        return source._replace(key=key.columns)
-    names = [column.name for column in stored.key]
-    if not all(map(source.has, names)):
-        raise SolidError(
-            f"{source.relation.label} has no primary key",
-            f"Add one, or name each query in a column called {' and '.join(names)}.",
-            NOT_READY,
-        )
-    return source._replace(key=tuple(map(source.relation.column, names)))
-
-
-def _weights(attributes: Sequence[Attribute], given: object, queries: Source) -> Floats:
-    """The fitted weights, with the `given` ones in their place, and 0 for what the queries lack. They sum to 1."""
-    if given is not None and not isinstance(given, Mapping):
-        raise SolidError("weights must be a JSON object", limits.WEIGHT_HINT)
-    weights = {attribute.name: attribute.weight for attribute in attributes}
-    hint = f"The attributes are: {', '.join(weights)}."
-    for name, weight in (given or {}).items():
-        if name not in weights:
-            raise SolidError(f'"{name}" in weights is not an attribute', hint, UNDEFINED_COLUMN)
-        weights[name] = limits.weight(name, weight)
-    if not any(map(queries.has, weights)):
-        raise SolidError(
-            f"{queries.relation.label} has no column that is named as an attribute", hint, UNDEFINED_COLUMN
-        )
-    shares = np.array([weight * queries.has(name) for name, weight in weights.items()], float)
-    if not shares.any():
-        raise SolidError("every attribute that the queries have has weight 0", limits.WEIGHT_HINT)
-    return np.asarray(shares / shares.sum())
-
-
-def _check(db: Backend, sources: Sequence[Source], attributes: Sequence[Attribute], same: Sequence[str]) -> None:
-    """Let PostgreSQL check the filters and the caller's rights, before any work."""
-    for source in sources:
-        names = [*(attribute.name for attribute in attributes), *(source.relation.column(name).name for name in same)]
-        with as_caller(db):
-            db.rows(f"SELECT * FROM {source.rows(names)} LIMIT 0")
+    threads = min((int(pool["num_threads"]) for pool in threadpool_info()), default=1)
+    with threadpool_limits(1):
+        # A custom metric calls the database, which only this thread may do.
+        yield Workers(1 if Packing(attributes).customs else threads, progress)
 
 
 def _check_size(pairs: int) -> None:

@@ -26,12 +26,8 @@ def run(db: Backend, job: str, options: dict[str, Any]) -> object:
             return evaluation.evaluate(db, relation, **options)
         case "create_index":
             index.create(db, relation, options["sample_rows"], options["seed"], options["alone"])
-        case "drop_index":
-            index.drop(db, relation)
         case "fit":
             fitting.fit(db, relation, **options)
-        case "drop":
-            fitting.drop(db, relation)
         case "import":
             transfer.restore(db, relation, options["document"], options["with_index"])
         case "maintain":

@@ -17,7 +17,7 @@ from solid_pg.methods.space import Matrix, Space
 
 TOKEN_BITS = 16
 _FITTING_ROWS = 4_000
-_CHUNK_CELLS = 500_000
+_CHUNK_CELLS, _PRODUCT_CELLS = 500_000, 12_000_000
 # Below this share of the squared lengths, a difference of squares in double precision has lost half its digits.
 _CANCELLED = 1e-8
 
@@ -112,7 +112,8 @@ class Vectors:
         first, others = np.broadcast_arrays(first, second)
         pending = self.present[first] & self.present[others]
         result = np.full(pending.shape, np.nan)
-        if len(second) == 1 < len(first) and self.metric != "l1":
+        shared_rows = len(second) == 1 < len(first) and second.size * self.values.shape[1] <= _PRODUCT_CELLS
+        if shared_rows and self.metric != "l1":
             left, right = (self.values[rows].astype(np.float64) for rows in (first[:, 0], second[0]))
             lengths = np.einsum("ij,ij->i", left, left)[:, None] + np.einsum("ij,ij->i", right, right)
             squares = lengths - 2 * left @ right.T

@@ -33,9 +33,7 @@ class Workers(NamedTuple):
                 self.tick("comparing rows")
                 yield work(part)
             return
-        from threadpoolctl import threadpool_limits
-
-        with threadpool_limits(1), ThreadPoolExecutor(self.threads, initializer=_ignore_signals) as pool:
+        with ThreadPoolExecutor(self.threads, initializer=_ignore_signals) as pool:
             waiting = [pool.submit(work, part) for part in parts[: self.threads]]
             for following in range(self.threads, self.threads + len(parts)):
                 self.tick("comparing rows")

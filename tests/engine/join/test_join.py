@@ -267,3 +267,21 @@ def test_a_client_runs_the_same_jobs(bare_db):
         jobs.run(client, "duplicates", relation, {"target": "groups"})
     assert bare_db.execute("SELECT query_id, id, rank FROM pairs").fetchall() == [(9, 2, 1), (9, 1, 2)]
     assert column(bare_db, "SELECT id FROM groups") == [3, 4]
+
+
+def test_tables_with_next_to_nothing(db):
+    db.execute(
+        """CREATE FUNCTION apart(a integer, b integer) RETURNS float8 IMMUTABLE RETURN abs(a - b);
+           CREATE TABLE few (id integer PRIMARY KEY, x float8, title text, n integer);
+           CALL solid_fit('few', columns => '{x,title}', metrics => '{"title": "trigram"}')"""
+    )
+    for row, count in (("", 0), ("(1, NULL, NULL, 1)", 0), ("(2, 1, NULL, 4)", 2), ("(3, 2, 'a', 5)", 6)):
+        if row:
+            db.execute(f"INSERT INTO few VALUES {row}")
+        assert len(joined(db, table="few")) == count
+        assert len(joined(db, ", one_to_one => true", "few")) == {0: 0, 2: 2, 6: 3}[count]
+        db.execute("CALL solid_duplicates('few', 'groups')")
+        assert one(db, "SELECT count(*) FROM groups") == 0
+        db.execute("DROP TABLE groups")
+    db.execute("""CALL solid_fit('few', columns => '{n}', metrics => '{"n": "apart"}')""")
+    assert_same(joined(db, table="few"), by_solid_dist(db, table="few"))
