@@ -21,7 +21,7 @@ from solid_pg.errors import BAD_DATA, OVER_LIMIT, SolidError
 from solid_pg.methods.arrays import Array
 
 _BATCH_BYTES, _BATCH_ROWS = 4_000_000, 4_000
-# A join's peak is about three times its packed rows, and this much for each row's key and answers.
+# A join's peak stays below about three times its packed rows, and this much for each row's key and answers.
 _COPIES, _ROW_BYTES = 3, 400
 # A text has about a trigram for each letter.
 _MEMBER_BYTES = 8
