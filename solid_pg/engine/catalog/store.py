@@ -13,6 +13,7 @@ from solid_pg.engine.db.database import EXACT_TEXT, Backend, Row, changed, value
 from solid_pg.engine.db.functions import TAG_LENGTH, Functions, new_prefix
 from solid_pg.engine.db.quoting import body, dumps, ident, literal
 from solid_pg.engine.db.relation import Relation
+from solid_pg.engine.db.tables import require_unpublished
 
 GENERATED = "^solid_[0-9a-f]{8}_"
 """The names of generated objects."""
@@ -112,6 +113,9 @@ def save(db: Backend, relation: Relation, part: Part[S]) -> None:
     once if they would keep a column from being dropped.
     """
     state = "solid._changes($1::oid), solid._partitions($1::oid)" if db.in_extension else "NULL, '{}'"
+
+    if not db.in_extension and not entries(db, relation.oid):
+        require_unpublished(db, db.parts)
 
     def write() -> None:
         db.rows(

@@ -1,5 +1,6 @@
 """Health is judged from the table itself, and maintenance mends just what is wrong."""
 
+import psycopg
 import pytest
 
 from tests.engine.stocked import COLUMNS, insert, mismatches, stock
@@ -90,6 +91,20 @@ def test_a_truncated_partition_leaves_no_sketches(db):
     assert column(db, triggered) == ["new", "recent"]
     db.execute("CALL solid_drop_index('items')")
     assert column(db, triggered) == []
+
+
+def test_truncating_a_partition_does_not_wait_for_another(db):
+    db.execute(
+        f"""CREATE DOMAIN number AS integer;
+            CREATE TABLE items ({COLUMNS.replace("integer", "number")}, PRIMARY KEY (id)) PARTITION BY HASH (id);
+            CREATE TABLE even PARTITION OF items FOR VALUES WITH (MODULUS 2, REMAINDER 0);
+            CREATE TABLE odd PARTITION OF items FOR VALUES WITH (MODULUS 2, REMAINDER 1);
+            {insert(1, 30)}; {INDEXED}; SET lock_timeout = '5s'"""
+    )
+    with psycopg.connect(db.info.dsn) as other:
+        other.execute("LOCK TABLE odd")
+        db.execute("TRUNCATE even")
+    assert mismatches(db) == []
 
 
 def test_an_empty_table_is_learnt_once_it_has_rows_and_not_forgotten_when_emptied(db):

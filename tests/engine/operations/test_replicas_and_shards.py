@@ -3,6 +3,9 @@
 import psycopg
 import pytest
 
+from solid_pg.engine.db.psycopg_database import PsycopgDatabase
+from solid_pg.engine.operations import standalone
+from solid_pg.errors import SolidError
 from tests.engine.stocked import COLUMNS, QUERY, answers, equip, insert, mismatches, neighbours, stock, wait_until
 from tests.queries import column, one
 
@@ -84,6 +87,17 @@ def test_a_publication_for_all_tables_goes_on_beside_models_and_excludes_indexes
         assert mismatches(db) == []
         with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match="FOR TABLES IN SCHEMA"):
             source.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+
+
+def test_a_client_makes_no_table_that_a_publication_would_take_in(bare_db):
+    bare_db.execute(f"CREATE TABLE items ({COLUMNS}); {insert(1, 20)}; CREATE PUBLICATION p FOR ALL TABLES")
+    client = PsycopgDatabase(bare_db)
+    with pytest.raises(SolidError, match='publication "p"'):
+        standalone.fit(client, "items")
+    standalone.drop(client, "items")
+    bare_db.execute("DROP PUBLICATION p; CREATE PUBLICATION p FOR TABLE items")
+    standalone.fit(client, "items")
+    assert one(bare_db, "SELECT max(solid_dist(t, t)) FROM items t WHERE id = 1") == 0
 
 
 @pytest.fixture
