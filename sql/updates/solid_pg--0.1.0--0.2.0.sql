@@ -510,12 +510,41 @@ RETURN (SELECT relrowsecurity AND relforcerowsecurity AND NOT (rolsuper OR rolby
         FROM pg_catalog.pg_class c JOIN pg_catalog.pg_roles r ON r.oid = relowner WHERE c.oid = relation);
 COMMENT ON FUNCTION solid._hidden_from_owner IS 'Whether row-level security applies to a table''s owner.';
 
+CREATE FUNCTION solid._clear_partition(part solid._parts, partition regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET extra_float_digits = 1 SET DateStyle = 'ISO' AS $$
+DECLARE
+    keys text := 'solid._repair_' || replace(gen_random_uuid()::text, '-', '');
+BEGIN
+    EXECUTE format('CREATE VIEW %1$s AS SELECT %2$s FROM solid.%3$s_sketches; GRANT SELECT, DELETE ON %1$s TO %4$s',
+        keys, (SELECT string_agg(format('key%s::%s AS %I', position - 1, format_type(atttypid, -1), name), ', ')
+               FROM unnest(part.columns[jsonb_array_length(part.attributes) + 1:]) WITH ORDINALITY c(name, position)
+               JOIN pg_attribute ON attrelid = part.relation AND attname = c.name::name),
+        part.prefix, (SELECT relowner::regrole FROM pg_class WHERE oid = part.relation));
+    PERFORM solid._as_owner(part.relation, format('solid._execute(%L)', format(
+        'DELETE FROM %s WHERE %s', keys, COALESCE(pg_get_partition_constraintdef(partition), 'true'))));
+    EXECUTE format('DROP VIEW %s', keys);
+END
+$$;
+COMMENT ON FUNCTION solid._clear_partition IS 'Deletes the sketches within a partition''s bounds.';
+
 CREATE FUNCTION solid._after_truncate() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    part solid._parts;
 BEGIN
-    PERFORM solid._repair(prefix) FROM solid._parts
-    WHERE kind = 'index' AND relation IN (SELECT pg_partition_ancestors(TG_RELID))
-      AND pg_relation_size(to_regclass('solid.' || prefix || '_sketches')) > 0 AND NOT solid._hidden_from_owner(relation);
+    FOR part IN SELECT * FROM solid._parts
+                WHERE kind = 'index' AND relation IN (SELECT pg_partition_ancestors(TG_RELID)) AND relation <> TG_RELID
+                  AND pg_relation_size(to_regclass('solid.' || prefix || '_sketches')) > 0
+    LOOP
+        -- Another trigger may have written rows already, and the bounds of a table above ours can name any column.
+        IF TG_OP = 'TRUNCATE' AND pg_relation_size(TG_RELID) = 0
+           AND pg_partition_root(TG_RELID) = part.relation
+           AND (SELECT relkind = 'r' FROM pg_class WHERE oid = TG_RELID) THEN
+            PERFORM solid._clear_partition(part, TG_RELID);
+        ELSIF NOT solid._hidden_from_owner(part.relation) THEN
+            PERFORM solid._repair(part.prefix);
+        END IF;
+    END LOOP;
     RETURN NULL;
 END
 $$;
