@@ -58,6 +58,24 @@ def test_a_subscribers_own_index_follows_replicated_writes(db, new_server):
         assert dict(neighbours(db)) == pytest.approx(dict(neighbours(source)))
 
 
+def test_a_subscribers_index_follows_a_replicated_truncation_of_a_partition(db, new_server):
+    publisher = new_server(wal_level="logical", synchronous_commit="on")
+    publisher.start()
+    tables = f"""CREATE TABLE items ({COLUMNS}, PRIMARY KEY (id)) PARTITION BY RANGE (id);
+                 CREATE TABLE low PARTITION OF items FOR VALUES FROM (0) TO (10);
+                 CREATE TABLE rest PARTITION OF items DEFAULT; {insert(1, 30)}"""
+    with publisher.connect() as source:
+        source.execute(f"CREATE EXTENSION vector; {tables}; CREATE PUBLICATION stock FOR TABLE items")
+        db.execute(f"{tables}; CALL solid_fit('items'); CALL solid_create_index('items')")
+        db.execute(f"CREATE SUBSCRIPTION stock CONNECTION '{publisher.url()}' PUBLICATION stock WITH (copy_data = off)")
+        try:
+            source.execute("TRUNCATE rest")
+            wait_until(db, "SELECT count(*) = 9 FROM items")
+        finally:
+            db.execute("DROP SUBSCRIPTION stock")
+    assert mismatches(db) == []
+
+
 def test_a_publication_for_all_tables_goes_on_beside_models_and_excludes_indexes(db, new_server):
     publisher = new_server(wal_level="logical", synchronous_commit="on")
     publisher.start()
