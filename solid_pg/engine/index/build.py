@@ -127,7 +127,8 @@ def restorer(
 def _build(
     db: Backend, relation: Relation, attributes: Sequence[Attribute], settings: IndexSettings, coder: Coder
 ) -> None:
-    design = Design(catalog.functions(db, relation), _indexable(db, relation, attributes), attributes, settings, coder)
+    functions = replace(catalog.functions(db, relation), retired=catalog.retired(db, relation, IndexSettings.kind))
+    design = Design(functions, _indexable(db, relation, attributes), attributes, settings, coder)
     side = SideTable(design)
     with changed(db.rows, EXACT_TEXT):
         db.elevated(lambda: _write_objects(db, design))

@@ -47,7 +47,7 @@ class Trial:
         count, names = len(design.attributes), [ident(attribute.name) for attribute in design.attributes]
         # Successive queries alter successive attributes, each in both ways.
         fields = [
-            f"CASE WHEN (place / 2) % {count} <> {i} THEN t.{name} WHEN place % 2 = 0 THEN o.{name} END"
+            f"CASE WHEN (u.place / 2) % {count} <> {i} THEN t.{name} WHEN u.place % 2 = 0 THEN o.{name} END"
             for i, name in enumerate(names)
         ]
         query = f"ROW({', '.join(fields)})::{design.name('query')}" if self._altered else design.as_query("t")
@@ -59,8 +59,8 @@ class Trial:
             return f"LATERAL (SELECT {columns} FROM {joined} WHERE s.ctid = {place} LIMIT 1) {alias}"
 
         rows = self._db.rows(
-            f"""SELECT place, ARRAY(SELECT distance FROM {design.name("search")}(
-                                  {query}, NULL, {options}, {literal(self._db.caller_path)})) AS distances
+            f"""SELECT u.place, ARRAY(SELECT n.distance FROM {design.name("search")}(
+                                  {query}, NULL, {options}, {literal(self._db.caller_path)}) n) AS distances
                 FROM unnest($1::text[]::tid[], $2::text[]::tid[]) WITH ORDINALITY u(own, other, place),
                      {row("t", "u.own")}, {row("o", "u.other")}""",
             list(self._places),

@@ -55,7 +55,7 @@ class SideTable:
         columns = ["digest bigint"]
         for key, column in zip(design.keys, design.key.columns, strict=True):
             collation = value(db, _COLLATION, str(design.relation.oid), column.name) or ""
-            columns.append(f"{key} {column.sql_type}{collation} NOT NULL")
+            columns.append(f"{key} {column.sql_type}{collation}")
         columns += [f"{name} {kind}{storage * (name != 'rare')}" for name, kind in design.sketch_columns.items()]
         columns += [f"{g.column} {design.pgvector}.{g.type}({g.width}){storage}" for g in design.graphs]
         columns += ["xact bigint", "owed bigint", "sign smallint"]
@@ -72,8 +72,9 @@ class SideTable:
             FROM {source} s"""
 
     def finish(self, db: Backend) -> None:
-        """Index the sketches, and let each role read those of the rows that it can read."""
+        """Index both tables, and let each role read the sketches of the rows that it can read."""
         design, relation = self._design, self._design.relation
+        db.rows(f"CREATE UNIQUE INDEX ON {design.name('network')} (layer, unit)")
         db.rows(f"CREATE INDEX ON {self.name} ({self._key_list})")
         db.rows(f"CREATE INDEX ON {self.name} (digest, {self._key_list})")
         if design.labels:

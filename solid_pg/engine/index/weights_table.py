@@ -1,5 +1,7 @@
 """The table that holds an index's network: a row for each unit, which SQL multiplies by a row's values."""
 
+from solid_pg.engine.db.functions import GUARD
+from solid_pg.engine.db.quoting import ident
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -74,16 +76,14 @@ def write_weights_table(db: Database, design: Design) -> None:
         table,
         f"""layer smallint, unit smallint, owner smallint, w {design.pgvector}.vector,
             offsets double precision[], factors double precision[], limits double precision[],
-            hashes bigint[], PRIMARY KEY (layer, unit)""",
+            hashes bigint[]""",
         "The network of a solid_pg index.",
     )
     rows = json.dumps(list(_rows(db, design)), allow_nan=False)
     db.rows(f"INSERT INTO {table} SELECT * FROM json_populate_recordset(NULL::{table}, $1::json)", rows)
-    # PostgreSQL raises its own error for a column that the caller may not read.
-    probe = f"NOT EXISTS (SELECT ROW({design.column_list('t')}) FROM {design.relation.sql} t LIMIT 0)"
-    allowed = design.functions.sql("allowed", [], "boolean", probe, "STABLE PARALLEL SAFE")
-    granted = f"has_table_privilege({design.relation.regclass}, 'SELECT')"
-    db.rows(f"CREATE POLICY readers ON {table} FOR SELECT USING ((SELECT {granted} OR {allowed}()))")
+    # Always true, but PostgreSQL raises its own error for a column that the caller may not read.
+    readable = f"NOT EXISTS (SELECT ROW({design.column_list('t')}) FROM {design.relation.sql} t WHERE false)"
+    db.rows(f"CREATE POLICY {ident(GUARD)} ON {table} FOR SELECT USING ({readable})")
     db.rows(f"GRANT SELECT ON {table} TO PUBLIC")
 
 

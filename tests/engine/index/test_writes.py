@@ -225,3 +225,13 @@ def test_an_empty_table_can_be_indexed_and_searches_its_later_rows(db):
     worst = """SELECT max(abs(distance / solid_dist(t, q) - 1)) FROM items q, solid_knn(q, 50) n JOIN items t USING (id)
                WHERE q.id = 5 AND t.id NOT IN (1, 5)"""
     assert one(db, worst) < 1e-5
+
+
+def test_columns_may_have_the_names_that_the_index_uses(db):
+    names = ["place", "own", "distance", "digest", "key0", "q", "t", "s", "n", "k", "hashes", "packed", "w", "stored"]
+    columns = ", ".join(f"sin(i * {place + 2}) AS {name}" for place, name in enumerate(names))
+    db.execute(f"CREATE TABLE named AS SELECT i AS key, {columns} FROM generate_series(1, 300) i")
+    db.execute("ALTER TABLE named ADD PRIMARY KEY (key); CALL solid_fit('named')")
+    db.execute("CALL solid_create_index('named', sample_rows => 50); INSERT INTO named (key, place) VALUES (0, 9)")
+    found = """SELECT * FROM solid_knn(NULL::named, '{"place": 9}'::jsonb, 1, filter => 'k IS NULL OR n > s')"""
+    assert db.execute(found).fetchall() == [(0, 0)]
