@@ -133,12 +133,13 @@ ORDER BY attnum
 """
 
 
-def describe(db: Database, oid: int | None) -> Relation:
+def describe(db: Database, oid: int | None, *, lasting: bool = True) -> Relation:
+    """A relation that only one call reads need not be `lasting`."""
     found = db.rows(_RELATION, str(oid or 0))
     if not found:
         raise SolidError("relation does not exist", "Pass the name of a table or view.", UNDEFINED_TABLE)
     [facts] = found
-    if facts.pop("temporary") or facts["kind"] not in "rpvmf":
+    if (facts.pop("temporary") and lasting) or facts["kind"] not in "rpvmf":
         raise SolidError(
             f"{facts['label']} is not a permanent table or view",
             "Use a table, a partitioned table, a view or a materialized view that is not temporary.",

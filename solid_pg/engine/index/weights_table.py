@@ -1,7 +1,5 @@
 """The table that holds an index's network: a row for each unit, which SQL multiplies by a row's values."""
 
-from solid_pg.engine.db.functions import GUARD
-from solid_pg.engine.db.quoting import ident
 import json
 from collections.abc import Iterator
 from typing import Any
@@ -10,7 +8,9 @@ import numpy as np
 
 from solid_pg.engine.attributes.base import Operand
 from solid_pg.engine.db.database import Database
+from solid_pg.engine.db.functions import GUARD
 from solid_pg.engine.db.numerals import number_lists
+from solid_pg.engine.db.quoting import ident
 from solid_pg.engine.db.tables import create_private_table
 from solid_pg.engine.index.design import Design
 

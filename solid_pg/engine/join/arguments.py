@@ -44,7 +44,7 @@ def queries_of(db: Backend, stored: Source, queries: int | str | None, condition
             queries = int(value(db, "SELECT $1::pg_catalog.regclass::pg_catalog.oid", queries))
     if queries is None or queries == stored.relation.oid:
         return stored._replace(filter=condition)
-    source = Source(describe(db, queries), (), condition)
+    source = Source(describe(db, queries, lasting=False), (), condition)
     if key := primary_key(db, source.relation):
         return source._replace(key=key.columns)
     names = [column.name for column in stored.key]

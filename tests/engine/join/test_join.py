@@ -104,6 +104,13 @@ def test_a_temporary_table_does_not_take_the_rows(db):
     assert one(db, "SELECT count(*) FROM public.pairs") == 800
 
 
+def test_the_queries_may_be_a_temporary_table(db):
+    people(db)
+    db.execute("CREATE TEMPORARY TABLE asked AS SELECT * FROM people WHERE id <= 3")
+    db.execute("CALL solid_join('people', 'pairs', queries => 'asked', k => 2)")
+    assert one(db, "SELECT count(*) FROM pairs") == 6
+
+
 def test_distances_are_those_of_solid_dist_where_nothing_can_be_filled(db):
     mixed(db, 70, gaps=False)
     assert_same(joined(db, ", k => 4", "items"), by_solid_dist(db, 4, table="items"))
