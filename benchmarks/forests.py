@@ -1,6 +1,6 @@
 """The tree-based rivals: missForest (Stekhoven and Bühlmann, 2012) on scikit-learn's forests, and miceforest.
 
-miceforest is optional: pip install miceforest 'lightgbm<4.7'.
+miceforest is left out where it is not installed.
 """
 
 import warnings

@@ -9,7 +9,7 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -25,22 +25,27 @@ from solid_pg.methods.space import Matrix, Space
 K = 10
 LATER = 2_000
 """Rows that are kept back, as queries that are not stored and then to be inserted."""
-EF_SEARCH = (11, 20, 40, 80, 160, 320)
-CANDIDATES = (11, 20, 40, 80, 160)
+EF_SEARCH = (11, 20, 40, 80, 160)
+CANDIDATES = (11, 20, 40, 80)
 STORED = f"SELECT n.id FROM items q, solid_knn(q, {K + 1}{{}}) n WHERE q.id = %s"
 
 Answers = list[list[int]]
 
 
-class Point(NamedTuple):
+@dataclass
+class Point:
     setting: str
-    recall: float
-    milliseconds: float
+    statement: str
+    ef_search: int = 40
+    recall: float = 0
+    milliseconds: float = 0
 
 
 @dataclass
 class Result:
     name: str
+    table: str
+    columns: list[str]
     build: float = 0
     graph_bytes: int = 0
     table_bytes: int = 0
@@ -65,9 +70,19 @@ class Bench:
         self.ask(statement, queries[:8])
         return 1000 * database.seconds(lambda: self.ask(statement, queries), repeats) / len(queries)
 
-    def point(self, setting: str, statement: str) -> Point:
-        queries = range(len(self.truth))
-        return Point(setting, overlap(self.truth, self.ask(statement, queries)), self.milliseconds(statement, queries))
+    def measure(self, points: Sequence[Point], rounds: int = 5) -> None:
+        """The settings take turns, so that a slow spell of the machine falls on all of them."""
+        run, queries = self.connection.execute, range(len(self.truth))
+        times = np.empty((rounds, len(points)))
+        run("SET enable_seqscan = off")
+        for turn, i in np.ndindex(times.shape):
+            point = points[i]
+            run(f"SET hnsw.ef_search = {point.ef_search}")
+            point.recall = overlap(self.truth, self.ask(point.statement, queries))
+            times[turn, i] = self.milliseconds(point.statement, queries, 1)
+        run("RESET hnsw.ef_search; RESET enable_seqscan")
+        for point, median in zip(points, np.median(times, axis=0), strict=True):
+            point.milliseconds = median
 
     def load(self, table: str, columns: database.Columns) -> None:
         """The rows that are kept back go to a table of their own."""
@@ -82,9 +97,9 @@ class Bench:
             [table],
         )
 
-    def writes(self, result: Result, table: str, columns: Sequence[str]) -> None:
+    def writes(self, result: Result) -> None:
         """Seconds a row, for one INSERT of the later rows, and one UPDATE that gives other rows their values."""
-        run, names = self.connection.execute, ", ".join(columns)
+        run, table, names = self.connection.execute, result.table, ", ".join(result.columns)
         result.insert = database.seconds(lambda: run(f"INSERT INTO {table} TABLE {table}_later")) / LATER
         values = f"SELECT {names} FROM {table} WHERE id = t.id + {LATER}"
         update = f"UPDATE {table} t SET ({names}) = ({values}) WHERE id BETWEEN {LATER} AND {2 * LATER - 1}"
@@ -106,21 +121,16 @@ def true_neighbours(X: Matrix, space: Space, queries: int) -> Answers:
 
 def rival(bench: Bench, filled: Matrix, kind: str) -> Result:
     """Imputing is not timed, and the table holds nothing but the concatenated row."""
-    run, result = bench.connection.execute, Result(f"HNSW, {kind}")
-    bench.load("rival", {"v": filled})
+    run, table = bench.connection.execute, f"rival_{kind}"
+    result = Result(f"HNSW, {kind}", table, ["v"])
+    bench.load(table, {"v": filled})
     if kind != "vector":
-        run(f"ALTER TABLE rival ALTER v TYPE {kind}({filled.shape[1]}), ALTER v SET STORAGE PLAIN")
-        run("VACUUM ANALYZE rival")
-    result.build = database.seconds(lambda: run(f"CREATE INDEX ON rival USING hnsw (v {kind}_l2_ops)"))
-    bench.sizes(result, "rival")
-    statement = f"SELECT id FROM rival ORDER BY v <-> (SELECT v FROM rival WHERE id = %s) LIMIT {K + 1}"
-    run("SET enable_seqscan = off")
-    for ef_search in EF_SEARCH:
-        run(f"SET hnsw.ef_search = {ef_search}")
-        result.points.append(bench.point(f"ef_search {ef_search}" + " (default)" * (ef_search == 40), statement))
-    run("RESET hnsw.ef_search; RESET enable_seqscan")
-    bench.writes(result, "rival", ["v"])
-    run("DROP TABLE rival, rival_later")
+        run(f"ALTER TABLE {table} ALTER v TYPE {kind}({filled.shape[1]}), ALTER v SET STORAGE PLAIN")
+        run(f"VACUUM ANALYZE {table}")
+    result.build = database.seconds(lambda: run(f"CREATE INDEX ON {table} USING hnsw (v {kind}_l2_ops)"))
+    bench.sizes(result, table)
+    statement = f"SELECT id FROM {table} ORDER BY v <-> (SELECT v FROM {table} WHERE id = %s) LIMIT {K + 1}"
+    result.points = [Point(f"ef_search {n}" + " (default)" * (n == 40), statement, n) for n in EF_SEARCH]
     return result
 
 
@@ -145,6 +155,7 @@ def other_searches(bench: Bench, space: Space) -> None:
     scan = f"SELECT t.id FROM items t, items q WHERE q.id = %s ORDER BY {{}} LIMIT {K + 1}"
     print("\n| search | ms |\n|---|---|")
     for label, statement, asked in (
+        ("a stored row", STORED.format(""), queries),
         ("a row that is not stored", unstored, range(bench.rows, bench.rows + len(queries))),
         ("the same as JSON", f"SELECT id FROM solid_knn(NULL::items, %s::jsonb, {K + 1})", as_json),
         ("one weight doubled", STORED.format(""", weights => '{"a0": 2}'"""), queries[:40]),
@@ -164,8 +175,8 @@ def other_searches(bench: Bench, space: Space) -> None:
 
 
 def ours(bench: Bench, X: Matrix, space: Space) -> Result:
-    run, result = bench.connection.execute, Result("solid_knn")
     columns = {f"a{a}": X[:, block] for a, block in enumerate(space.blocks)}
+    run, result = bench.connection.execute, Result("solid_knn", "items", list(columns))
     bench.load("items", columns)
     fit = SQL("CALL solid_fit('items', metrics => {})").format(json.dumps(dict.fromkeys(columns, "l2")))
     result.build = database.seconds(lambda: (run(fit), run("CALL solid_create_index('items')")))
@@ -173,12 +184,8 @@ def ours(bench: Bench, X: Matrix, space: Space) -> Result:
     print(f"the build chose {candidates} candidates, and measured a recall of {recall:.3f}")
     run(f"VACUUM ANALYZE {side}")
     bench.sizes(result, side)
-    result.points = [bench.point("default", STORED.format(""))]
-    result.points += [bench.point(f"candidates {n}", STORED.format(f", candidates => {n}")) for n in CANDIDATES]
-    other_searches(bench, space)
-    bench.writes(result, "items", list(columns))
-    run("CALL solid_drop('items')")
-    run("DROP TABLE items")
+    result.points = [Point("default", STORED.format(""))]
+    result.points += [Point(f"candidates {n}", STORED.format(f", candidates => {n}")) for n in CANDIDATES]
     return result
 
 
@@ -228,6 +235,11 @@ def main() -> None:
         if args.types:
             filled = (rivals.iterative_fill if args.shape == "numbers" else rivals.regression_fill)(X)
             results += [rival(bench, filled, kind) for kind in args.types]
+        connection.execute("CHECKPOINT")
+        bench.measure([point for result in results for point in result.points])
+        other_searches(bench, space)
+        for result in results:
+            bench.writes(result)
     report(results)
     if args.plot:
         plot(results, title, args.plot)

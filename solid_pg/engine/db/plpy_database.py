@@ -38,7 +38,7 @@ class PlpyDatabase:
 
     def __init__(self, plpy: Any, caller_path: str = "") -> None:
         self._plpy = plpy
-        self._reported = time.monotonic()
+        self._progress, self._reported = "", time.monotonic()
         self.caller_path = caller_path
 
     def rows(self, sql: str, *parameters: Parameter) -> list[Row]:
@@ -61,8 +61,8 @@ class PlpyDatabase:
     def tick(self, progress: str) -> None:
         # PL/Python sees a cancel only when it runs a query.
         self.prepared("SELECT 1")
-        if time.monotonic() - self._reported > _SECONDS_BETWEEN_REPORTS:
-            self._reported = time.monotonic()
+        if progress != self._progress and time.monotonic() - self._reported > _SECONDS_BETWEEN_REPORTS:
+            self._progress, self._reported = progress, time.monotonic()
             self.notice(progress)
 
     def elevated(self, work: Callable[[], T], *, read_only: bool = False) -> T:
