@@ -38,7 +38,7 @@ _WIDEST_BEAM, _LONGEST_WALK = 1_000, 20_000
 # attribute does not count at all, since a row that is far in that one alone is then an exact match.
 _MOST_SHIFT, _MOST_DROPPED = 0.35, 0.1
 # A beam of one width misses more in a larger graph, so it widens by this power of the table's growth.
-_GROWTH = 0.25
+_GROWTH = 0.5
 # These settle which rows a statement asks for, and which rounds are accepted.
 _ROUND = {"n": "integer", "usual": FLOAT, "reach": "real", "trusting": "boolean"}
 

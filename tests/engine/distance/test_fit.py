@@ -131,7 +131,7 @@ def test_sampling_a_large_sorted_table(db):
         read = "SELECT pg_stat_get_xact_tuples_returned('items'::regclass)"
         before = one(db, read)
         db.execute("CALL solid_fit('items', columns => '{late,x}')")
-        assert one(db, read) - before < 100_000
+        assert one(db, read) - before < 150_000  # 1,500 pages, twice for the model and twice for its health.
 
 
 def test_a_refit_replaces_the_model_whole_or_not_at_all(db):

@@ -81,10 +81,10 @@ def test_pages_neither_repeat_nor_skip_a_row(db, seed, kinds):
 
 @pytest.mark.parametrize("kinds", ["number number number number", "wide number"])
 def test_recall_holds_after_growth_and_in_a_new_cluster(db, kinds):
-    table = indexed(db, 3, 300, kinds, later=3_600)
-    db.execute(f"UPDATE later SET {table.names[-1]} = {table.names[-1]} + 300 + id % 7 WHERE id >= 3300")
+    table = indexed(db, 3, 300, kinds, later=7_200)
+    db.execute(f"UPDATE later SET {table.names[-1]} = {table.names[-1]} + 300 + id % 7 WHERE id >= 7200")
     db.execute("INSERT INTO t TABLE later")
-    for where in ("id BETWEEN 300 AND 3299", "id >= 3300"):
+    for where in ("id BETWEEN 300 AND 7199", "id >= 7200"):
         assert table.recall([(row, {}) for row in table.rows(20, where)]) >= 0.95
 
 
