@@ -118,6 +118,7 @@ def restorer(
         *settings.candidates,
         *settings.reaches,
         settings.unstored,
+        settings.extent,
         settings.table_rows,
     ):
         limits.bounded(number or 0, 0, 1e38)

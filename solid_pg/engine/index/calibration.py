@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from solid_pg.engine.db.database import Backend
+from solid_pg.engine.db.database import Backend, value
 from solid_pg.engine.db.quoting import ident, jsonb, literal
 from solid_pg.engine.index.design import Design, Graph
 from solid_pg.engine.index.settings import IndexSettings
@@ -18,6 +18,9 @@ _CANDIDATES = (20, 28, 40, 56, 80, 112, 160, 224, 320, 448, 640, 900)
 _FEWEST_QUERIES, _MOST_QUERIES, _SCANNED_ROWS = 40, 150, 8_000_000
 # Fewer rows than this say nothing of how a larger table will behave.
 _FEWEST_ROWS = 300
+# The first rows of a distant group each attach to another part of the graph, and the later ones never link to them.
+# So a query scans if it lies this many times as far out as all but a thousandth of the rows.
+_DISTANT = 2
 
 
 class Trial:
@@ -89,9 +92,13 @@ class Trial:
 def calibrated(db: Backend, design: Design, rows: int) -> tuple[IndexSettings, Trial]:
     """The settings with each graph's candidates and reach, and the main graph's trial."""
     main = Trial(db, design, design.graphs[0], rows)
+    edge = value(
+        db, f"SELECT percentile_disc(0.999) WITHIN GROUP (ORDER BY {design.length('s.')}) FROM {design.side} s"
+    )
+    settings = replace(design.settings, extent=_DISTANT * edge if edge else design.settings.extent)
     if rows < _FEWEST_ROWS:
-        return design.settings, main
+        return settings, main
     trials = [main, *(Trial(db, design, graph, rows) for graph in design.graphs[1:])]
     candidates, reaches = [trial.candidates() for trial in trials], [trial.reach for trial in trials]
     unstored = candidates[0] and Trial(db, design, design.graphs[0], rows, altered=True).candidates(candidates[0])
-    return replace(design.settings, table_rows=rows, candidates=candidates, unstored=unstored, reaches=reaches), main
+    return replace(settings, table_rows=rows, candidates=candidates, unstored=unstored, reaches=reaches), main

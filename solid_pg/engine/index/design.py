@@ -180,6 +180,11 @@ class Design:
         rare = {"rare": "bigint[]"} if self.labels else {}
         return dict.fromkeys(self.parts, f"{self.pgvector}.vector") | rare
 
+    def length(self, sketch: str) -> str:
+        """SQL for how far from the table's centre a sketch lies. Its columns or variables start with `sketch`."""
+        norms = [f"{self.pgvector}.vector_norm({sketch}{column})" for column in self.parts if column != "labels"]
+        return " + ".join(norms) or "0"
+
     @cached_property
     def graphs(self) -> list[Graph]:
         """A code has one coordinate more than its sketch, which keeps equal rows apart."""

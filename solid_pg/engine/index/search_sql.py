@@ -130,6 +130,9 @@ BEGIN
             RETURN;
         END IF;
     END IF;
+    IF {design.length("own_")} > {literal(design.settings.extent)} THEN
+        usual := NULL;
+    END IF;
     {_nested(steps.prepare(), 1)}
 
     n := usual;
