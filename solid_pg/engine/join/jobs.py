@@ -91,7 +91,7 @@ def join(
                 served += int((found.ranks == 1).sum())
                 progress.done = f"; {served} of {len(sides.queries)} queries are written"
     unmatched = len(sides.queries) - served
-    left = f"; {unmatched} of {len(sides.queries)} queries found no match" if unmatched or one_to_one else ""
+    left = f"; {unmatched} of {len(sides.queries)} queries found no match" if unmatched else ""
     db.notice(f"{relation.label}: wrote {_count(table.rows, 'pair')} to {table.label}{left}")
 
 

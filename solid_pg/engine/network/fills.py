@@ -38,7 +38,7 @@ def fills(
     if seed is None:
         filled = filling.estimate(loaded.network, matrix).filled
     else:
-        filled = draw(loaded.network, matrix, seed[:-1], seed[-1])
+        filled = draw(loaded.network, matrix, seed[:-1], seed[-1], everywhere=everywhere)
     return _values(loaded, records, matrix, filled, everywhere)
 
 

@@ -12,19 +12,20 @@ from solid_pg.methods.network.training import Network
 from solid_pg.methods.space import Matrix
 
 
-def draw(network: Network, X: Matrix, copy: Sequence[int], batch: int = 0) -> Matrix:
+def draw(network: Network, X: Matrix, copy: Sequence[int], batch: int = 0, *, everywhere: bool = True) -> Matrix:
     """`X` with each row's gaps drawn jointly: numbers and labels one by one, each given those before, then vectors.
 
-    `copy` seeds one completed copy of a table, and `batch` tells apart the calls that make it up.
+    `copy` seeds one completed copy of a table, and `batch` tells apart the calls that make it up. Unless
+    `everywhere`, a gap that does not apply, going by the draws so far, is not drawn and gets its estimate.
     """
     space, filled, rng = network.space, np.array(X, np.float32), np.random.default_rng([*copy, 1, batch])
     waiting = gaps_of(X, space) & np.isin(np.arange(len(space.widths)), np.r_[space.numbers, space.labels])
-    turns = rng.random(waiting.shape)
-    if network.rules:
-        # What does not apply comes last, since the network has never seen it beside the rest of such a row.
-        turns += ~to_fill(network, X, estimate(network, X).filled, everywhere=False)
-    while len(active := np.flatnonzero(waiting.any(axis=1))):
-        chosen = np.where(waiting[active], turns[active], np.inf).argmin(axis=1)
+    turns, guess = rng.random(waiting.shape), estimate(network, X).filled if network.rules else X
+    # What does not apply comes last, since the network has never seen it beside the rest of such a row.
+    turns += ~to_fill(network, X, guess, everywhere=False)
+    while (due := waiting & to_fill(network, X, np.where(np.isnan(filled), guess, filled), everywhere)).any():
+        active = np.flatnonzero(due.any(axis=1))
+        chosen = np.where(due[active], turns[active], np.inf).argmin(axis=1)
         waiting[active, chosen] = False
         for rows, _, prediction in network.predictions(filled[active]):
             levels = _levels(prediction.whitened(), chosen[rows], network.support, copy, rng)
@@ -38,7 +39,7 @@ def draw(network: Network, X: Matrix, copy: Sequence[int], batch: int = 0) -> Ma
                 filled[active[rows[lacking]], block] = values
     for rows, missing, prediction in network.predictions(filled):
         filled[rows] = np.where(missing, prediction.mean + prediction.deviations(rng), filled[rows])
-    return filled
+    return np.where(waiting.repeat(space.widths, axis=1), guess, filled)
 
 
 def _levels(
