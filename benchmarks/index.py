@@ -24,7 +24,7 @@ from solid_pg.methods.space import Matrix, Space
 
 K = 10
 LATER = 2_000
-"""Rows that are kept back, as queries that are not stored and then to be inserted."""
+"""Rows that are kept back, as queries that are not stored and then to be written."""
 EF_SEARCH = (11, 20, 40, 80, 160)
 CANDIDATES = (11, 20, 40, 80)
 STORED = f"SELECT n.id FROM items q, solid_knn(q, {K + 1}{{}}) n WHERE q.id = %s"
@@ -98,12 +98,13 @@ class Bench:
         )
 
     def writes(self, result: Result) -> None:
-        """Seconds a row, for one INSERT of the later rows, and one UPDATE that gives other rows their values."""
-        run, table, names = self.connection.execute, result.table, ", ".join(result.columns)
-        result.insert = database.seconds(lambda: run(f"INSERT INTO {table} TABLE {table}_later")) / LATER
-        values = f"SELECT {names} FROM {table} WHERE id = t.id + {LATER}"
-        update = f"UPDATE {table} t SET ({names}) = ({values}) WHERE id BETWEEN {LATER} AND {2 * LATER - 1}"
-        result.update = database.seconds(lambda: run(update)) / LATER
+        """Seconds a row, for one INSERT of half the later rows, and one UPDATE to the values of the other half."""
+        run, table, names, half = self.connection.execute, result.table, ", ".join(result.columns), LATER // 2
+        insert = f"INSERT INTO {table} SELECT * FROM {table}_later WHERE id >= {self.rows + half}"
+        values = f"SELECT {names} FROM {table}_later WHERE id = t.id + {self.rows}"
+        update = f"UPDATE {table} t SET ({names}) = ({values}) WHERE id < {half}"
+        result.insert = database.seconds(lambda: run(insert)) / half
+        result.update = database.seconds(lambda: run(update)) / half
 
 
 def overlap(truth: Answers, found: Answers) -> float:
