@@ -5,8 +5,8 @@ import numpy as np
 from solid_pg.methods.arrays import Array
 from solid_pg.methods.space import Matrix, Tick
 
-_EXTRA_AXES = 16
-_SHORT_ROWS, _LONGEST_DIRECT = 256, 1_200
+_EXTRA_AXES = 16  # a randomised projection finds its last axes poorly, so it takes spare ones
+_SHORT_ROWS, _LONGEST_DIRECT = 256, 1_200  # widths up to which an exact decomposition is cheap enough
 
 
 def leading_axes(covariance: Array, count: int) -> Array:

@@ -30,7 +30,7 @@ from solid_pg.engine.db.database import Database, value
 from solid_pg.methods.arrays import Floats
 from solid_pg.methods.space import Matrix
 
-_USUAL_LABELS = 48
+_USUAL_LABELS = 48  # each takes a coordinate, so a profile keeps this many unless asked for more
 
 
 class Category(Coded):

@@ -10,7 +10,7 @@ from solid_pg.engine.attributes.packing import Packing, Records
 from solid_pg.engine.db.database import Database
 from solid_pg.methods.space import Matrix, Space
 
-_LARGEST = 1e6
+_LARGEST = 1e6  # keeps sums of squares finite in single precision
 _BATCH_BYTES = 4_000_000
 BATCH_ROWS = 4_000
 

@@ -12,7 +12,7 @@ from solid_pg.engine.db.quoting import array
 from solid_pg.methods.arrays import Floats
 from solid_pg.methods.space import Matrix
 
-_RADIUS = 6371.0088
+_RADIUS = 6371.0088  # the Earth's mean, in km
 _RADIAN = math.pi / 180
 # Some maps count longitude from 0 to 360.
 _EARTH = "'(360,90),(-180,-90)'::pg_catalog.box"

@@ -22,7 +22,7 @@ _BYTES = 64_000_000
 # An attribute in fewer sampled rows than this is rare. Seeking it among _ROWS_SOUGHT finds one in 0.1% of rows.
 _ENOUGH = 100
 _ROWS_SOUGHT = 150_000
-_MOST_EXTRA = 600
+_MOST_EXTRA = 600  # bounds how far the rows with rare attributes can tilt a sample
 # Enough rows to show that a column is not constant, and how far its other values lie.
 _FEW = 20
 _TRAINING_CELLS = 25_000_000

@@ -18,7 +18,7 @@ from solid_pg.engine.db.relation import Column, Relation
 from solid_pg.errors import BAD_DATA, SolidError
 from solid_pg.methods.arrays import Floats
 
-_MOST_CATEGORIES = 0.5
+_MOST_CATEGORIES = 0.5  # of the rows; with more distinct texts, a label has under two rows on average
 # The metric that would suit a column skipped for this reason.
 _REMEDIES = {"free text": "trigram", "uneven length": "jaccard"}
 

@@ -13,7 +13,7 @@ from solid_pg.engine.index.statements import CHECKED
 
 # Of a single round. Its sampling error must fit between this and 0.95.
 _TARGET = 0.975
-_CANDIDATES = (20, 28, 40, 56, 80, 112, 160, 224, 320, 448, 640, 900)
+_CANDIDATES = (20, 28, 40, 56, 80, 112, 160, 224, 320, 448, 640, 900)  # steps of root 2, under ef_search's limit
 # Each query costs an exact search, so a large table gets fewer.
 _FEWEST_QUERIES, _MOST_QUERIES, _SCANNED_ROWS = 40, 150, 8_000_000
 # Fewer rows than this say nothing of how a larger table will behave.

@@ -6,9 +6,9 @@ from solid_pg.engine.db.relation import Relation
 from solid_pg.engine.index.side_table import SideTable
 from solid_pg.errors import LOCK_NOT_AVAILABLE
 
-_FEW_ROWS = 200
-_MOST_ROUNDS = 5
-_FIRST_WAIT_MS = 200
+_FEW_ROWS = 200  # encoded in a fraction of a second, for which writers can wait
+_MOST_ROUNDS = 5  # a table that is written faster than it is encoded would never be caught up
+_FIRST_WAIT_MS = 200  # short, since other writers queue behind a waiting lock
 # The snapshot's own xmin would not do: it stays at this transaction, which the list of running ones leaves out.
 _MARK = """
 SELECT LEAST(pg_snapshot_xmax(s), (SELECT min(x) FROM pg_snapshot_xip(s) x))::xid::text AS horizon,

@@ -14,7 +14,7 @@ from solid_pg.engine.index.design import Design, Graph
 from solid_pg.engine.index.weights_table import placed_hash, slot_hashes
 
 THIS_XACT = "pg_current_xact_id()::text::bigint"
-_PARALLEL_ROWS = 5_000
+_PARALLEL_ROWS = 5_000  # a smaller graph is built too quickly to need workers
 # Above what pgvector holds for a node, beside its vector, while it builds.
 _NODE_BYTES = 1_200
 _NO_SHARED_MEMORY = ("53100", "53200")

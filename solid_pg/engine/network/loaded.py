@@ -14,7 +14,7 @@ from solid_pg.errors import NOT_ALLOWED, SERIALIZATION, SolidError
 from solid_pg.methods import storage
 from solid_pg.methods.network.training import Network
 
-_MOST_LOADED = 16
+_MOST_LOADED = 16  # bounds a connection's memory
 _IS = "OPERATOR(pg_catalog.=)"
 _LOOKUP = f"""
 SELECT revision, readable, restricted FROM solid._usable

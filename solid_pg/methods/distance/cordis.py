@@ -13,9 +13,9 @@ LEAST_TYPICAL = 1e-5
 """Distances are divided by the typical one in single precision, where a smaller could overflow."""
 
 _PAIR_CELLS = 2_000_000
-_MOST_PAIRS = 100_000
-_EXTRA_PAIRS = 2_000
-_FEWEST_OBSERVATIONS = 3
+_MOST_PAIRS = 100_000  # bounds the time; the sample's rows limit the precision long before
+_EXTRA_PAIRS = 2_000  # for a rare attribute, which random pairs would seldom share
+_FEWEST_OBSERVATIONS = 3  # two points always correlate perfectly
 # A normal or an exponential sample has no pair this many times as far apart as its usual rows.
 _FAR = 8
 _USUAL_ROWS = 0.95

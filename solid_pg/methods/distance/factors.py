@@ -6,8 +6,8 @@ import numpy as np
 
 from solid_pg.methods.arrays import Floats
 
-STRONGEST = 8
-HIGHEST_CORRELATION = 0.99
+STRONGEST = 8  # each stand-in is a term in the generated SQL
+HIGHEST_CORRELATION = 0.99  # keeps the factor of a perfect correlation finite
 # Below this a correlation is rounding noise, and its factor could underflow in SQL.
 _LOWEST_CORRELATION = 1e-6
 # With its vertex at this share of the mean deviation, a hyperbola's mean over a normal sample is the mean distance.

@@ -12,10 +12,10 @@ from solid_pg.methods.space import Matrix, Space, Tick
 
 LARGEST = 1e6
 """Coordinates are clipped here, in scales."""
-MOST_AXES = 64
+MOST_AXES = 64  # for one vector; each axis costs a product with the whole vector at every write
 # For all vectors together, so that a sketch and its code fit in a page.
 _AXES_IN_ALL = 768
-_FEWEST_AXES = 3
+_FEWEST_AXES = 3  # 250 vectors then still fit in _AXES_IN_ALL
 _FITTING_CELLS = 6_000_000
 # Values are clipped this many scales from the median, or a few would take over the centre and the axes.
 _OUTLIER = 50

@@ -28,7 +28,7 @@ from solid_pg.methods.recall import recall
 from solid_pg.methods.space import Matrix, Tick
 
 _K = 10
-_QUERIES = 100
+_QUERIES = 100  # enough to choose between two metrics
 LARGEST_STRETCH = 0.05
 """Keeps a coordinate that was clipped at `basis.LARGEST` within the range of a halfvec."""
 

@@ -18,7 +18,7 @@ _RATE = 6e-3
 _WORK = 2.2e11
 # A small table needs fewer steps: each row is seen about this often.
 _PASSES = 600
-_FEWEST_STEPS = 150
+_FEWEST_STEPS = 150  # five times the learning rate's warm-up
 # Inputs are clipped at this many standard deviations, so that one wild value does not spoil its row's fills.
 _CLIP = 6
 

@@ -16,14 +16,14 @@ from solid_pg.methods.recall import blank, recall
 from solid_pg.methods.space import Matrix, Space, Tick
 
 _K = 10
-_QUERIES = 300
+_QUERIES = 300  # bounds the matrices of distances, one for each trial
 # Shares of a fill's variance. At 0, rows filled with typical values crowd every answer. At 1, true neighbours with
 # gaps are pushed out, because the errors of two near rows are alike and partly cancel.
 _DOUBT_GRID = (0.1, 0.2, 0.35, 0.6, 1.0)
-NEUTRAL_DOUBT = 0.35
+NEUTRAL_DOUBT = 0.35  # the middle of the grid, for tables that cannot choose
 # The squared bias of a fill, in variances, if being missing follows wholly from the value.
 BIAS = 1.5
-_BLANKED = 0.2
+_BLANKED = 0.2  # on top of the table's own gaps, so it must leave rows something to go by
 # In standard deviations of a coordinate. Without it the student would know the teacher only at the sampled rows.
 _NOISE = 0.1
 _CHUNK_ROWS = 2_000

@@ -8,7 +8,7 @@ import numpy as np
 from solid_pg.methods.arrays import Array
 from solid_pg.methods.space import Matrix, Tick
 
-_BIDDERS_AT_ONCE = 8_192
+_BIDDERS_AT_ONCE = 8_192  # bounds a step's arrays
 
 
 def auction(rows: Array, costs: Matrix, forfeits: Array, increment: float, tick: Tick) -> Array:

@@ -10,7 +10,7 @@ from solid_pg.methods.space import Matrix, Tick
 
 # Cells are cut into leaves of one size, so that scores fill a plain array. Aiming below that size leaves most whole.
 _FILL = 0.7
-_ROUNDS, _ROWS_PER_CENTRE = 6, 24
+_ROUNDS, _ROWS_PER_CENTRE = 6, 24  # k-means can be rough, since a trial sets how many cells are read
 _STEP_CELLS = 250_000
 _LEAVES_PER_STOP = 4
 # Above any score, and finite, since a matrix product may multiply it by 0.

@@ -15,7 +15,7 @@ from solid_pg.methods.space import Matrix
 
 # More than most things have duplicates, so that a row's last neighbours are ordinary ones.
 _K = 10
-_SUGGESTED = 4
+_SUGGESTED = 4  # fewer than _K, since the cells propose candidates too
 
 
 class Duplicates(NamedTuple):

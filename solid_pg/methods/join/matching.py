@@ -20,7 +20,7 @@ MOST_SLOTS = 2_000_000
 _CANDIDATES, _EDGES = (32, 128), 4_000_000
 # In distances of a far candidate: the most that a slot pays for a row, and the least that a bid raises a price by.
 _FORFEIT, _INCREMENT = 3, 0.004
-_BLOCK_QUERIES = 256
+_BLOCK_QUERIES = 256  # bounds a step's arrays
 _INSTANT_PAIRS = 250_000
 
 Edges = tuple[Array, Array, Matrix]

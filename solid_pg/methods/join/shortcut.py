@@ -21,7 +21,7 @@ TRIAL_QUERIES = 256
 _RECALL_OF_CODES, _RECALL = 0.99, 0.975
 # A trial's truth is the best of this many candidates, of which the last three quarters must add next to nothing.
 _POOL = 512
-_MOST_POOLED = 8_000_000
+_MOST_POOLED = 8_000_000  # bounds a trial's memory
 # A radius that fewer of a trial's pairs are within is widened, so that there is something to judge by.
 _FEWEST_PAIRS = 32
 _FEWEST_LEAVES = 8

@@ -13,7 +13,7 @@ from solid_pg.methods.space import Space
 
 INTERVAL = (0.05, 0.95)
 
-_STEPS = (0, 0.1, 0.25, 0.5, 0.75, 0.9, 1)
+_STEPS = (0, 0.1, 0.25, 0.5, 0.75, 0.9, 1)  # a grid that held-out cells choose from, as are the next ones
 _BLENDS = np.array([((1 - m) * (1 - s), (1 - m) * s, m) for m, s in product((0, 0.05, 0.25, 0.5, 1), _STEPS)], "f4")
 _SHARPNESSES = 1.1 ** np.arange(-6, 9, dtype=np.float32)
 _SHARPNESS_PRIOR = 0.12  # the standard deviation of its logarithm: the experts are nearly calibrated already

@@ -8,7 +8,7 @@ from solid_pg.methods.arrays import Array
 from solid_pg.methods.network.mixture import GaussianMixture
 from solid_pg.methods.space import Tick
 
-MIN_RIDGE = 1e-5
+MIN_RIDGE = 1e-5  # keeps a covariance invertible
 _CENTRE_PRIOR = 0.1  # rows' worth of shrinkage towards the mean, which also keeps an empty centre defined
 
 

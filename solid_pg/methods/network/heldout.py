@@ -9,7 +9,7 @@ from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.space import Space
 
 RAGGED_SHARE = 0.05  # of the rows; an attribute with single gaps in more is judged on single elements
-_SHARE = 0.12
+_SHARE = 0.12  # of the cells in one trial, few enough that its rows are like the table's
 
 
 def hiding_units(missing: Mask, space: Space) -> Array:

@@ -18,7 +18,7 @@ from solid_pg.methods.space import Space, Tick
 # Chosen by the error of fills on six real tables of 300 to 2,000 rows, where nearby values did about as well.
 _RATE = 3e-3
 _DECAY = 11  # over the root of the rows, since more rows need less regularisation
-_DROPOUT = 20 / 256
+_DROPOUT = 20 / 256  # in 256ths, since one random byte decides each unit
 _HIDDEN_SHARES = (0.05, 0.55)
 _FREE_LOGITS = 0.3  # how fast a single bin learns, beside a number's location and spread
 _RESOLUTION = 24  # bins for a number, and ramps
@@ -28,7 +28,7 @@ _SPARSE_ROWS = 0.03  # these lose most or all of their cells, as a query may
 _BATCH = 128
 _WORK = 8e10  # multiplications in forward passes, which bounds training at a few seconds
 _STAGES = 16  # the held-out loss is checked after each
-_PATIENCE = 3
+_PATIENCE = 3  # stages without a gain before training stops; the loss is too noisy for one
 _PROBATION = 4  # stages, after which layers that will help at all already do
 _AVERAGED_STEPS = 4
 _CHUNK_CELLS = 1_000_000

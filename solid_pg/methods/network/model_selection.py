@@ -12,10 +12,10 @@ from solid_pg.methods.network.mixture import GaussianMixture
 from solid_pg.methods.network.patterns import batches
 from solid_pg.methods.space import Space, Tick
 
-_RIDGES = (1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 1e-4, MIN_RIDGE)
+_RIDGES = (1.0, 0.3, 0.1, 0.03, 0.01, 3e-3, 1e-3, 1e-4, MIN_RIDGE)  # this and the next two are grids to try
 _WIDTHS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
 _SHARPNESSES = (0.7, 0.5, 0.3, 0.15)
-_SEARCH_ROWS = 2_500
+_SEARCH_ROWS = 2_500  # with _SEARCH_WORK, bounds the time of trying the grids
 _SEARCH_WORK = 1e8
 _ROUND_WORK = 1e9  # by `work`; a round then takes under a second
 _UNTIED_COUNTS = (14, 5)  # spare centres cost little accuracy, and too few cost much
@@ -26,7 +26,7 @@ _UNTIED_ROWS = 6_000  # ten for each coordinate of each centre, at the most of b
 _UNTIED_FITS = 3  # pooled, since EM stops at a different optimum each time
 _FEWEST_UNTIED = 500  # rows
 _PLENTY = 200  # rows per coordinate, beyond which fewer factors cannot gain half a percent
-_ROWS_PER_CENTRE = 6
+_ROWS_PER_CENTRE = 6  # a centre with fewer would only repeat its rows
 _WORTHWHILE = 0.98  # centres slow every later call, so they must cut the squared error by this much
 
 

@@ -8,13 +8,13 @@ from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.axes import middle
 from solid_pg.methods.space import Matrix, Space
 
-_FAR = 8
+_FAR = 8  # times the usual distance, which no normal or exponential sample reaches
 _USUAL_ROWS = 0.95
-_FEWEST = 20
+_FEWEST = 20  # with fewer rows, a single outlier is among the usual ones
 _VOID = 4  # the step from one value to the next that ends a tail; a slipped decimal point makes a step of up to 10
 _GROSS = 50  # one real value this far out, among 10,000 rows, already doubles the variance
 _SMALLEST_GROUP = 3
-_CENTRE_ROWS = 500
+_CENTRE_ROWS = 500  # enough for a median
 _CHUNK_CELLS = 500_000
 
 

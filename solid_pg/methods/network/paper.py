@@ -18,7 +18,7 @@ ACTIVATIONS = {2: ("linear", "linear"), 4: ("tanh", "linear", "tanh", "linear")}
 
 _CELLS = 6_000_000
 _BATCH = 128
-_STEPS = 2_000
+_STEPS = 2_000  # with _WORK, bounds the time of training
 _WORK = 1e10
 _FEEDBACK_ROUNDS = 20
 

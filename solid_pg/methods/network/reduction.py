@@ -10,8 +10,8 @@ from solid_pg.methods.axes import principal_axes
 from solid_pg.methods.network.heldout import RAGGED_SHARE
 from solid_pg.methods.space import Matrix, Space, Tick
 
-_TOTAL_WIDTH = 256
-_ATTRIBUTE_WIDTH = 128
+_TOTAL_WIDTH = 256  # the mixture's solves grow with the cube of this
+_ATTRIBUTE_WIDTH = 128  # half, so that one vector leaves room for the others
 _BASIS_CELLS = 6_000_000
 _SOLVER_STEPS = 6
 
