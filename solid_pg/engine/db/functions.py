@@ -102,6 +102,11 @@ class Functions:
         """A private SQL function. Returns its name."""
         return self._private(name, parameters, returns, f"LANGUAGE sql {self._labels(labels)} RETURN {result}")
 
+    def query(self, name: str, parameters: Sequence[str], columns: str, select: str, labels: str) -> None:
+        """A private SQL function that returns a table. It binds its names, and PostgreSQL inlines it."""
+        code = f"LANGUAGE sql {labels} BEGIN ATOMIC {select}; END"
+        self._create(self.private(name), parameters, f"TABLE ({columns})", code)
+
     def plpgsql(self, name: str, parameters: Sequence[str], returns: str, code: str, labels: str | None = None) -> str:
         """A private PL/pgSQL function, which must set its `search_path` or qualify everything. Returns its name."""
         return self._private(name, parameters, returns, f"LANGUAGE plpgsql {self._labels(labels)} AS {body(code)}")

@@ -80,7 +80,7 @@ def create(
 def recreate(db: Backend, relation: Relation, former: Part[IndexSettings]) -> None:
     """Build anew for the present model, with the former options."""
     fitted = catalog.require(db, relation, ModelSettings).attributes(relation)
-    vectors = {a.name for a in fitted if isinstance(a, Coded) and a.geometry in ("vector", "set")}
+    vectors = learning.vector_positions(fitted)
     alone = [name for position in former.settings.alone if (name := former.columns[position]) in vectors]
     create(db, relation, former.settings.sample_rows, former.settings.seed, alone)
 

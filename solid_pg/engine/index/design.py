@@ -105,12 +105,6 @@ class Design:
         """A hash of a packed row, by which an identical one is found."""
         return f"hash_array_extended(ARRAY[{packed}], 0)"
 
-    def write_query(self, name: str, parameters: Sequence[str], columns: str, select: str, labels: str) -> None:
-        """A private SQL function that returns a table. It binds its names, and PostgreSQL inlines it."""
-        self.functions._create(
-            self.name(name), parameters, f"TABLE ({columns})", f"LANGUAGE sql {labels} BEGIN ATOMIC {select}; END"
-        )
-
     @cached_property
     def keys(self) -> list[str]:
         """The key's columns in the side table."""

@@ -58,7 +58,7 @@ class EncoderSql:
         functions.sql("digest", q, "bigint", digest, labels)
         cells = self._cells()
         returns = ", ".join(f"{name} {sql_type}" for name, (sql_type, _) in cells.items())
-        design.write_query("cells", q, returns, f"SELECT {', '.join(sql for _, sql in cells.values())}", labels)
+        functions.query("cells", q, returns, f"SELECT {', '.join(sql for _, sql in cells.values())}", labels)
         write_weights_table(db, design)
         outputs = ", ".join(f"{name} {sql_type}" for name, sql_type in design.sketch_columns.items())
         functions.plpgsql(

@@ -23,8 +23,13 @@ _MOST_LABELS, _LABELS_IN_ALL = 63, 256
 _UNMEASURED_CANDIDATES = 42
 
 
+def vector_positions(attributes: Sequence[Attribute]) -> dict[str, int]:
+    """By name, the attributes that can have a graph of their own."""
+    return {a.name: i for i, a in enumerate(attributes) if isinstance(a, Coded) and a.geometry in ("vector", "set")}
+
+
 def positions_alone(relation: Relation, attributes: Sequence[Attribute], names: Sequence[str] | None) -> list[int]:
-    vectors = {a.name: i for i, a in enumerate(attributes) if isinstance(a, Coded) and a.geometry in ("vector", "set")}
+    vectors = vector_positions(attributes)
     for name in names or ():
         if name not in vectors:
             raise SolidError(

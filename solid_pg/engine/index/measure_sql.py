@@ -25,7 +25,7 @@ def write_measure(design: Design, query: JsonQuery) -> None:
             results[f"same{position}"] = "boolean", f"COALESCE({distance} <= {literal(2 * FLOOR)}, {neither})"
     keys = [f"{key} {column.sql_type}" for key, column in zip(design.keys, design.key.columns, strict=True)]
     found = design.same_key(design.key_of("t"), lambda key: f"${design.keys.index(key) + 2}")
-    design.write_query(
+    design.functions.query(
         "measure",
         [f"q {query.type}", *keys],
         ", ".join(f"{name} {sql_type}" for name, (sql_type, _) in results.items()),

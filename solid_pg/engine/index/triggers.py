@@ -31,7 +31,7 @@ def write_function(design: Design) -> None:
     if not functions.in_extension:
         fields = ", ".join(f"{key} {c.sql_type}" for key, c in zip(design.keys, design.key.columns, strict=True))
         select = f"SELECT {', '.join(map(design.key_of('(t)'), design.keys))}"
-        design.write_query("key", [f"t {design.relation.sql}"], fields, select, "STABLE")
+        design.functions.query("key", [f"t {design.relation.sql}"], fields, select, "STABLE")
     sketch = ["digest", *design.sketch_columns, *(graph.column for graph in design.graphs)]
     # A key that is not deferrable has one row, so what an earlier transaction stored under it is out of date.
     set_aside = f"""

@@ -1,4 +1,4 @@
-"""What counts as an outlier, for the distance and for the networks."""
+"""What counts as an outlier in training a network."""
 
 from dataclasses import dataclass
 
@@ -18,17 +18,12 @@ _CENTRE_ROWS = 500  # enough for a median
 _CHUNK_CELLS = 500_000
 
 
-def _usual(distances: Array, share: float = _USUAL_ROWS, fewest: int = _FEWEST) -> float:
-    """The distance that this share stays within; infinite if there is no telling."""
+def _usual(distances: Array) -> float:
+    """The distance that the usual rows stay within; infinite if there is no telling."""
     known = distances[~np.isnan(distances)]
-    if len(known) < fewest:
+    if len(known) < _FEWEST:
         return np.inf
-    return float(np.quantile(known, share)) or np.inf
-
-
-def outlying_pairs(distances: Array) -> Mask:
-    """Marks the distances between pairs of rows that are far beyond the usual."""
-    return distances > _FAR * _usual(distances, _USUAL_ROWS**2, _FEWEST**2)
+    return float(np.quantile(known, _USUAL_ROWS)) or np.inf
 
 
 @dataclass(frozen=True)
