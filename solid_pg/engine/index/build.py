@@ -27,6 +27,7 @@ from solid_pg.engine.index.encoder_sql import EncoderSql
 from solid_pg.engine.index.filter_sql import write_filter
 from solid_pg.engine.index.measure_sql import write_measure
 from solid_pg.engine.index.overloads import write_overloads
+from solid_pg.engine.index.ranking_sql import write_matched
 from solid_pg.engine.index.search_sql import PUBLIC, SearchSql
 from solid_pg.engine.index.settings import IndexSettings
 from solid_pg.engine.index.side_table import SideTable
@@ -161,6 +162,8 @@ def _write_objects(db: Backend, design: Design) -> None:
     SideTable(design).create(db)
     write_measure(design, query)
     write_filter(design)
+    if design.labels:
+        write_matched(design)
     triggers.write_function(design)
 
 

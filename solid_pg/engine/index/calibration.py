@@ -1,6 +1,7 @@
 """How many candidates a search starts with, and the recall that it then has: both from running the real search."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -18,6 +19,10 @@ _CANDIDATES = (20, 28, 40, 56, 80, 112, 160, 224, 320, 448, 640, 900)  # steps o
 _FEWEST_QUERIES, _MOST_QUERIES, _SCANNED_ROWS = 40, 150, 8_000_000
 # Fewer rows than this say nothing of how a larger table will behave.
 _FEWEST_ROWS = 300
+# A graph that misses the target but reaches this has good codes and poor links, so a slower build can mend it.
+_NEARLY = 0.9
+# In a smaller table, a search with hundreds of candidates would scan anyway.
+_REBUILT_ROWS = 15_000
 # The first rows of a distant group each attach to another part of the graph, and the later ones never link to them.
 # So a query scans if it lies this many times as far out as all but a thousandth of the rows.
 _DISTANT = 2
@@ -84,6 +89,10 @@ class Trial:
         counts = (count for count in _CANDIDATES if least <= count <= self._rows / 4)
         return next((count for count in counts if (self.recall(count) or 0) >= _TARGET), None)
 
+    def poorly_linked(self) -> bool:
+        """Whether the widest search comes near the target without reaching it."""
+        return self._rows >= _REBUILT_ROWS and _NEARLY <= (self.recall(_CANDIDATES[-1]) or 0) < _TARGET
+
     @property
     def reach(self) -> float | None:
         return max((distances[-1] for distances in self.exact if distances), default=None)
@@ -99,6 +108,12 @@ def calibrated(db: Backend, design: Design, rows: int) -> tuple[IndexSettings, T
     if rows < _FEWEST_ROWS:
         return settings, main
     trials = [main, *(Trial(db, design, graph, rows) for graph in design.graphs[1:])]
-    candidates, reaches = [trial.candidates() for trial in trials], [trial.reach for trial in trials]
+    candidates = [trial.candidates() for trial in trials]
+    for place, (graph, trial) in enumerate(zip(design.graphs, trials, strict=True)):
+        if not candidates[place] and trial.poorly_linked():
+            db.notice(f"{design.relation.label}: the graph misses some rows; building it again, more slowly")
+            db.elevated(partial(SideTable(design).rebuild_thoroughly, db, graph))
+            candidates[place] = trial.candidates()
+    reaches = [trial.reach for trial in trials]
     unstored = candidates[0] and Trial(db, design, design.graphs[0], rows, altered=True).candidates(candidates[0])
     return replace(settings, table_rows=rows, candidates=candidates, unstored=unstored, reaches=reaches), main

@@ -6,9 +6,9 @@ import numpy as np
 
 from solid_pg.engine import limits
 from solid_pg.engine.db.quoting import array, literal, text_array
+from solid_pg.engine.distance.arithmetic import FLOAT
 from solid_pg.engine.index.code_sql import probe
 from solid_pg.engine.index.design import Design
-from solid_pg.engine.index.ranking_sql import FLOAT
 from solid_pg.engine.index.vectors import Vectors
 from solid_pg.methods.index.sketch import learnt, signs
 

@@ -1,36 +1,65 @@
 """The distance of a row from the query, as pieces of SQL for `statements.py`.
 
-Each statement is written twice from the same text: with the search function's variables, and with parameters and a
-place for the caller's filter. Under a filter it runs with the caller's schemas behind pg_catalog, so it names no type
-but keywords, gives built-in operators their exact types, and qualifies whatever is polymorphic.
+A statement is written from the same text in two forms: with the search function's variables, for a plan that is kept,
+and with parameters, to be planned for one query. Under a filter it runs with the caller's schemas behind pg_catalog, so
+it names no type but keywords, gives built-in operators their exact types, and qualifies whatever is polymorphic.
 """
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 
 from solid_pg.engine.db.quoting import literal
+from solid_pg.engine.distance.arithmetic import FLOAT, ONE, PLUS, ZERO
 from solid_pg.engine.index.design import Design, VectorPart
 from solid_pg.engine.index.vectors import Vectors
 from solid_pg.engine.index.weights_table import POSITION_BITS
-from solid_pg.methods.index.sketch import vector_factor
+from solid_pg.methods.index.sketch import MATCH_MARGIN, vector_factor
 
 FILTERED = "/* filtered rows */"
 """Stands for a sub-query of the keys that pass the filter."""
-FLOAT = "double precision"
-ZERO, ONE = literal(0.0), literal(1.0)
+
+
+def write_matched(design: Design) -> None:
+    """A function for the cost of the rare labels that two rows share. A sub-query would rule out a parallel scan."""
+    place = f"(label OPERATOR(pg_catalog.&) {POSITION_BITS})::integer{PLUS}1"
+    design.functions.plpgsql(
+        "matched",
+        ["own bigint[]", "other bigint[]", f"mismatches {FLOAT}[]"],
+        FLOAT,
+        f"""DECLARE
+    label bigint;
+    total {FLOAT} := 0;
+BEGIN
+    FOREACH label IN ARRAY own LOOP
+        IF label OPERATOR(pg_catalog.=) ANY (other) THEN
+            total := total{PLUS}mismatches[{place}];
+        END IF;
+    END LOOP;
+    RETURN total;
+END""",
+        "IMMUTABLE PARALLEL SAFE COST 1",  # Few rows get as far as the call.
+    )
 
 
 class RankingSql:
-    """`variables` maps the name of each variable of the search function to the SQL that stands for it."""
+    """`variables` maps each of the search function's variables to its SQL: itself, or if `planned` a parameter."""
 
-    def __init__(self, design: Design, variables: Mapping[str, str], *, filtered: bool) -> None:
+    def __init__(self, design: Design, names: Sequence[str], *, planned: bool = False, filtered: bool = False) -> None:
         self.design = design
-        self.variables = variables
-        self._filtered = filtered
+        self.variables = {name: f"${i}" if planned else name for i, name in enumerate(names, 1)}
+        self._planned, self._filtered = planned, filtered
         self._v = Vectors(design.pgvector)
         self.keys = design.key_list("s")
 
+    def _simplified(self, term: str, condition: str, simpler: str = ZERO) -> str:
+        """`term`, which equals `simpler` if the query meets a condition. Only the planner tests that for free."""
+        return f"CASE WHEN {condition} THEN {simpler} ELSE {term} END" if self._planned else term
+
     def _weighted(self, position: int, distance: str) -> str:
-        return f"{self.variables['w']}[{position + 1}] * {distance}"
+        weight = f"{self.variables['w']}[{position + 1}]"
+        return self._simplified(f"{weight} * {distance}", f"{weight} = {ZERO}")
+
+    def _is_zero(self, vector: str) -> str:
+        return f"{self._v.call('vector_norm', self.variables[vector])} = {ZERO}"
 
     def _vector(self, vector: VectorPart, form: str = "query") -> str:
         row, query = f"s.{vector.column}", self.variables[f"{form}_{vector.column}"]
@@ -40,28 +69,32 @@ class RankingSql:
         factor = vector_factor(basis, basis.vectors[self.design.vectors.index(vector)])
         return self._v.apply("<->", row, query) + f" * {literal(factor)}" * (factor != 1)
 
+    def _numbers(self) -> str:
+        design, x, v = self.design, self.variables, self._v
+
+        def differences(row: str) -> str:
+            straight, crossed = (v.apply("<+>", row, x[query]) for query in ("own_numbers", "swapped_numbers"))
+            no_gaps = v.apply("=", x["own_numbers"], x["swapped_numbers"])
+            return self._simplified(f"({straight} + {crossed})", no_gaps, f"{straight} * {literal(2.0)}")
+
+        even = f"{differences('s.numbers')} * {literal(design.weights[design.numbers[0]] / 4)}"
+        weighted = f"{differences(v.apply('*', 's.numbers', x['number_weights']))} * {literal(0.25)}"
+        return f"""CASE WHEN {x["number_weights"]} IS NULL THEN {even}
+                    ELSE {self._simplified(weighted, self._is_zero("number_weights"))} END"""
+
+    def _labels(self) -> str:
+        x = self.variables
+        differing = self._v.call("inner_product", "s.labels", x["label_costs"])
+        matched = f"{self.design.name('matched')}({x['own_rare']}, s.rare, {x['mismatches']}) * {literal(MATCH_MARGIN)}"
+        term = f"CASE WHEN {self.shares_rare} THEN greatest({differing} - {matched}, 0) ELSE {differing} END"
+        return self._simplified(term, self._is_zero("label_costs"))
+
     def _settled(self) -> str:
         """The weighted distances that the sketches define."""
-        design, x, v, terms = self.design, self.variables, self._v, []
-        if design.numbers:
-            even = literal(design.weights[design.numbers[0]] / 4)
-            plain, weighted = (
-                " + ".join(v.apply("<+>", row, x[query]) for query in ("own_numbers", "swapped_numbers"))
-                for row in ("s.numbers", v.apply("*", "s.numbers", x["number_weights"]))
-            )
-            terms.append(
-                f"""CASE WHEN {x["number_weights"]} IS NULL THEN ({plain}) * {even}
-                    ELSE ({weighted}) * {literal(0.25)} END"""
-            )
-        terms += [
-            self._weighted(vector.position, self._vector(vector)) for vector in design.vectors if not vector.measured
-        ]
-        if design.labels:
-            differing = v.call("inner_product", "s.labels", x["label_costs"])
-            # A little more is taken off than single precision can have added, so that a match is at exactly 0.
-            matched = f"""(SELECT pg_catalog.sum({x["mismatches"]}[(h & {POSITION_BITS}::bigint)::integer + 1])
-                           FROM pg_catalog.unnest({x["own_rare"]}) h WHERE h = ANY (s.rare)) * {literal(1 + 3e-7)}"""
-            terms.append(f"CASE WHEN {self.shares_rare} THEN greatest({differing} - {matched}, 0) ELSE {differing} END")
+        design = self.design
+        terms = [self._numbers()] if design.numbers else []
+        terms += [self._weighted(part.position, self._vector(part)) for part in design.vectors if not part.measured]
+        terms += [self._labels()] if design.labels else []
         return " + ".join(terms) or ZERO
 
     @property

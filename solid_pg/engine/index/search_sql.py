@@ -5,15 +5,17 @@ cost as much as the scan of the sketches, it scans.
 """
 
 from collections.abc import Callable
+from functools import partial
 from textwrap import indent
 
 from solid_pg.engine import limits
 from solid_pg.engine.db.database import SAFE_PATH, value
 from solid_pg.engine.db.quoting import array, literal
+from solid_pg.engine.distance.arithmetic import FLOAT
 from solid_pg.engine.index import guards_sql
 from solid_pg.engine.index.design import Design, Graph
 from solid_pg.engine.index.query_steps import QuerySteps
-from solid_pg.engine.index.ranking_sql import FILTERED, FLOAT, RankingSql
+from solid_pg.engine.index.ranking_sql import FILTERED, RankingSql
 from solid_pg.engine.index.statements import CHECKED, graph_round, scan
 
 SET_ASIDE = "_format1"
@@ -39,6 +41,8 @@ _WIDEST_BEAM, _LONGEST_WALK = 1_000, 20_000
 _MOST_SHIFT, _MOST_DROPPED = 0.35, 0.1
 # A beam of one width misses more in a larger graph, so it widens by this power of the table's growth.
 _GROWTH = 0.5
+# A plan made for one query skips the attributes that do not count. From this many rows, that repays the planning.
+_PLANNED_ROWS = 10_000
 # These settle which rows a statement asks for, and which rounds are accepted.
 _ROUND = {"n": "integer", "usual": FLOAT, "reach": "real", "trusting": "boolean"}
 
@@ -67,16 +71,17 @@ class SearchSql:
             "search", parameters, returns, self._body(), f"STABLE ROWS 10 {settings} SET jit = off"
         )
 
-    def _answer(self, statement: Callable[[RankingSql], str]) -> str:
-        """The statement as it stands, or with the caller's filter in it."""
-        plain = RankingSql(self._design, {name: name for name in self._passed}, filtered=False)
-        filtered = RankingSql(self._design, {name: f"${i}" for i, name in enumerate(self._passed, 1)}, filtered=True)
-        return f"""IF filtered IS NULL THEN
-    RETURN QUERY {statement(plain)};
-ELSE
-    RETURN QUERY EXECUTE pg_catalog.replace({literal(statement(filtered))},
+    def _answer(self, statement: Callable[[RankingSql], str], plan_if: str | None = None) -> str:
+        """The statement with the caller's filter in it, or planned for this query, or else with its kept plan."""
+        ranking, using = partial(RankingSql, self._design, self._passed), f"USING {', '.join(self._passed)}"
+        planned = f"ELSIF {plan_if} THEN\n    RETURN QUERY EXECUTE {literal(statement(ranking(planned=True)))} {using};"
+        return f"""IF filtered IS NOT NULL THEN
+    RETURN QUERY EXECUTE pg_catalog.replace({literal(statement(ranking(planned=True, filtered=True)))},
         {literal(FILTERED)}, filtered)
-    USING {", ".join(self._passed)};
+    {using};
+{planned if plan_if else ""}
+ELSE
+    RETURN QUERY {statement(ranking())};
 END IF;"""
 
     def _round(self) -> str:
@@ -174,7 +179,7 @@ BEGIN
 
     ignored := pg_catalog.set_config('enable_sort', 'on', true);
     {_nested(steps.bounds(), 1)}
-    {_nested(self._answer(scan), 1)}
+    {_nested(self._answer(scan, f"stored > {_PLANNED_ROWS}"), 1)}
     GET DIAGNOSTICS answers = ROW_COUNT;
     IF answers > {most} THEN
         RAISE program_limit_exceeded USING MESSAGE = 'more rows are in range than the limit of {most}',

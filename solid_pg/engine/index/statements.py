@@ -2,8 +2,9 @@
 
 from solid_pg.engine import limits
 from solid_pg.engine.db.quoting import literal
+from solid_pg.engine.distance.arithmetic import FLOAT, ONE
 from solid_pg.engine.index.design import Graph
-from solid_pg.engine.index.ranking_sql import FLOAT, ONE, RankingSql
+from solid_pg.engine.index.ranking_sql import RankingSql
 from solid_pg.engine.index.vectors import Vectors
 
 CHECKED = 10
@@ -106,4 +107,4 @@ def scan(sql: RankingSql) -> str:
         rows = sql.measured(f"{rows} AND {near}", few=not design.opaque)
     return f"""SELECT {sql.keys}, s.distance::{FLOAT} FROM ({rows}) s
     WHERE {sql.later()} AND ({x["radius"]} IS NULL OR s.distance <= {x["radius"]})
-    ORDER BY s.distance, {sql.keys} LIMIT {_wanted(sql)}"""
+    ORDER BY {len(design.keys) + 1}, {sql.keys} LIMIT {_wanted(sql)}"""

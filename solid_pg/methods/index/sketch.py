@@ -9,6 +9,9 @@ from numpy.typing import NDArray
 from solid_pg.methods.index.basis import Basis
 from solid_pg.methods.space import Matrix
 
+MATCH_MARGIN = 1 + 3e-7
+"""A shared rare label takes off a little more than single precision can have added, so that a match is at exactly 0."""
+
 
 class Sketches(NamedTuple):
     numbers: Matrix
@@ -33,9 +36,13 @@ def signs(width: int, *, bound: bool = False) -> Matrix:
     return result
 
 
+def l1_factor(width: int, metric: str) -> float:
+    """What turns an l2 distance into an l1 attribute's: the ratio for a Gaussian difference."""
+    return float(np.sqrt(2 * width / np.pi)) if metric == "l1" else 1.0
+
+
 def vector_factor(basis: Basis, position: int) -> float:
-    """What turns the l2 distance of two sketches into an l1 attribute's: the ratio for a Gaussian difference."""
-    return float(np.sqrt(2 * basis.space.widths[position] / np.pi)) if basis.space.metrics[position] == "l1" else 1.0
+    return l1_factor(basis.space.widths[position], basis.space.metrics[position])
 
 
 def learnt(basis: Basis) -> Matrix:

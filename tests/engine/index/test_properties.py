@@ -57,6 +57,8 @@ def test_the_scan_and_the_encoder_agree_with_plain_ones(db, seed, kinds):
             everything = table.search(query, 999, exact=True, **options)
             assert table.search(query, 7, exact=True, **options) == everything[:7]
             assert table.search(query, 999, **options) == everything
+            # Under a filter the statement is planned for the query, and leaves out what does not count.
+            assert table.search(query, 999, **{"filter": "true"} | options) == everything
     complete = " AND ".join(f"{row}.{name}::text !~ 'NaN'" for row in "tq" for name in table.names)
     differences = f"""SELECT abs(distance - solid_dist(t, q)) / (1 + distance)
                       FROM t q, solid_knn(q, 999, exact => true) n JOIN t USING (id) WHERE q.id < 40 AND {complete}"""
