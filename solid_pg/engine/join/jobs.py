@@ -124,8 +124,8 @@ def find_duplicates(
         groups = int(found.groups.max(initial=0))
         if found.radius is None:
             db.notice(
-                f"{relation.label}: no gap parts near pairs from the rest, so only identical rows are grouped; "
-                "give a radius to group more"
+                f"{relation.label}: no near pairs stand out from ordinary neighbours, "
+                "so only identical rows are grouped; give a radius to group more"
             )
         elif reach is None:
             db.notice(f"{relation.label}: chose radius {found.radius:g}, in the gap between near pairs and the rest")

@@ -58,6 +58,24 @@ class Code:
         return probes
 
 
+def ramped(block: Block, sample: Array, count: int) -> Block:
+    """A number as ramps between its quantiles, whose squared distance is about the difference itself.
+
+    One coordinate gives its square, which hides a row that differs in this number and agrees in all else.
+    """
+    values = block.coordinates(sample)[0]
+    knots = np.unique(np.quantile(values, np.linspace(0, 1, count + 1), method="nearest"))
+    if values.shape[1] > 1 or not block.root or len(knots) < 2:
+        return block
+    lengths = np.diff(knots)
+
+    def coordinates(rows: Array) -> tuple[Array, Array]:
+        numbers, doubt = block.coordinates(rows)
+        return (numbers - knots[:-1]).clip(0, lengths) / np.sqrt(lengths), np.sqrt(doubt)
+
+    return Block(block.weight, False, coordinates)
+
+
 def label_block(hashes: Array, weight: float, rng: np.random.Generator) -> Block:
     """One-hot for a few labels, and random directions for many. A hash of 0 is at the origin."""
     labels, numbers = np.unique(hashes, return_inverse=True)

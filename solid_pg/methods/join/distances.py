@@ -11,13 +11,15 @@ from solid_pg.methods.distance.factors import Estimator
 from solid_pg.methods.index import sketch
 from solid_pg.methods.index.basis import Basis
 from solid_pg.methods.index.sketch import Sketches
-from solid_pg.methods.join.codes import Block, Code, label_block
+from solid_pg.methods.join.codes import Block, Code, label_block, ramped
 from solid_pg.methods.join.measures import Measure, Sets
 from solid_pg.methods.space import Matrix
 
-_LARGEST = 1e30
-# Of all sets in a code together, and the fewest for one.
+_LARGEST = 1e30  # finite in single precision
+# Of all sets in a code together, which bounds the cost of its products, and the fewest that still tell sets apart.
 _SET_WIDTHS, _NARROWEST_SET = 256, 24
+# For numbers beside sets. On film titles, 8 ramps each cut the candidates 16-fold, and 16 added little.
+_FEWEST_RAMPS, _MOST_RAMPS, _RAMPS_IN_ALL = 4, 16, 96
 # The slopes of a code are taken between a few queries and their nearest among some rows.
 _QUERIES, _ROWS, _NEAR = 32, 2_000, 5
 # The arrays of one step fit in a core's cache.
@@ -36,6 +38,11 @@ class Distance:
         """How many pairs to measure at once."""
         raise NotImplementedError
 
+    @property
+    def _sets(self) -> int:
+        """How many of the attributes that count are sets."""
+        raise NotImplementedError
+
     def _total(self, first: Array, second: Array) -> Array:
         raise NotImplementedError
 
@@ -49,11 +56,24 @@ class Distance:
 
     @cached_property
     def code(self) -> Code:
+        # Sets make a code wide anyway. Without any, ramps cost as much time as they save.
+        return self._code(ramps=self._sets > 0)
+
+    @cached_property
+    def near_code(self) -> Code:
+        """For duplicates. Ramps would spread rows that differ a little in a number over more cells."""
+        return self._code(ramps=False)
+
+    def _code(self, *, ramps: bool) -> Code:
         rng = np.random.default_rng(0)
         rows = rng.permutation(len(self.identities))[:_ROWS]
         queries = rows[:_QUERIES]
         near = np.argsort(self.between(queries[:, None], rows[None]), axis=1, kind="stable")[:, 1 : _NEAR + 1]
-        return Code(self._blocks(rng), queries.repeat(near.shape[1]), rows[near.ravel()])
+        blocks = self._blocks(rng)
+        numbers = sum(block.root for block in blocks)
+        if ramps and 0 < numbers <= _RAMPS_IN_ALL // _FEWEST_RAMPS:
+            blocks = [ramped(block, rows, min(_RAMPS_IN_ALL // numbers, _MOST_RAMPS)) for block in blocks]
+        return Code(blocks, queries.repeat(near.shape[1]), rows[near.ravel()])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -69,6 +89,10 @@ class MeasuredDistance(Distance):
     def step(self) -> int:
         return _STEP_CELLS // len(self.measures)
 
+    @property
+    def _sets(self) -> int:
+        return sum(isinstance(measure, Sets) for a, measure in enumerate(self.measures) if self.weights[a])
+
     def _total(self, first: Array, second: Array) -> Array:
         distances = np.stack([measure.between(first, second) for measure in self.measures])
         total = np.tensordot(self.weights, distances, 1)
@@ -81,7 +105,7 @@ class MeasuredDistance(Distance):
 
     def _blocks(self, rng: np.random.Generator) -> list[Block]:
         counted = [(measure, weight) for measure, weight in zip(self.measures, self.weights, strict=True) if weight]
-        width = max(_SET_WIDTHS // max(sum(isinstance(measure, Sets) for measure, _ in counted), 1), _NARROWEST_SET)
+        width = max(_SET_WIDTHS // max(self._sets, 1), _NARROWEST_SET)
         return [block for measure, weight in counted if (block := measure.block(weight, width, rng))]
 
 
@@ -112,6 +136,10 @@ class SketchedDistance(Distance):
         parts = (self.sketches.numbers, *self.sketches.vectors, self.sketches.labels)
         return _STEP_CELLS // max(int(part.shape[1]) for part in parts)
 
+    @property
+    def _sets(self) -> int:
+        return sum(isinstance(measure, Sets) for a, measure in self.measured.items() if self.weights[a])
+
     def _settled(self, first: Array, second: Array) -> Array:
         """The weighted distances of the numbers and the labels."""
         basis, sketches = self.basis, self.sketches
@@ -127,8 +155,7 @@ class SketchedDistance(Distance):
             differing = np.einsum("...a,...a->...", costs, sketches.labels.take(second, axis=0))
             for place, hashes in self.rare.items():
                 matched = (hashes[first] == hashes[second]) & (hashes[first] != 0)
-                # A little more is taken off than single precision can have added, so that a match is at exactly 0.
-                differing -= matched * (self._mismatches[basis.labels.index(place)] * np.float32(1 + 3e-7))
+                differing -= matched * (self._mismatches[basis.labels.index(place)] * np.float32(sketch.MATCH_MARGIN))
             total += np.maximum(differing, 0)
         return total
 
@@ -141,25 +168,27 @@ class SketchedDistance(Distance):
         return np.asarray(np.sqrt(squares) * sketch.vector_factor(self.basis, place))
 
     def _total(self, first: Array, second: Array) -> Array:
-        estimated = self._settled(first, second)
-        estimates = {}
-        for i, place in enumerate(self.basis.vectors):
-            if weight := self.weights[self.positions[place]]:
-                estimates[self.positions[place]] = self._vector(i, first, second)
-        total = estimated + sum(self.weights[a] * d for a, d in estimates.items() if a not in self.measured)
-        if not self.measured:
-            return np.asarray(total)
-        estimated = estimated + sum(self.weights[a] * d for a, d in estimates.items())
-        sketched_weight = self.weights[list(self.positions)].sum()
-        others = estimated / sketched_weight if sketched_weight else 1
-        for a, measure in self.measured.items():
-            if weight := self.weights[a]:
-                estimate = (
-                    estimates[a] if a in estimates else (1 + self.stand_ins[a] * others) / (1 + self.stand_ins[a])
-                )
-                distances = measure.between(first, second)
-                total = total + weight * np.where(np.isnan(distances), estimate, distances)
+        settled = self._settled(first, second)
+        attributes = (self.positions[place] for place in self.basis.vectors)
+        vectors = {a: i for i, a in enumerate(attributes) if self.weights[a]}
+        total = settled + sum(self.weights[a] * self._measured(a, i, first, second) for a, i in vectors.items())
+        if customs := [a for a in self.measured if a not in self.positions and self.weights[a]]:
+            estimated = settled + sum(self.weights[a] * self._vector(i, first, second) for a, i in vectors.items())
+            others = estimated / weight if (weight := self.weights[list(self.positions)].sum()) else 1
+            for a in customs:
+                distances = self.measured[a].between(first, second)
+                estimate = (1 + self.stand_ins[a] * others) / (1 + self.stand_ins[a])
+                total = total + self.weights[a] * np.where(np.isnan(distances), estimate, distances)
         return np.asarray(total)
+
+    def _measured(self, attribute: int, i: int, first: Array, second: Array) -> Array:
+        """The `i`th vector's distances: by the sketches, unless it is measured and both rows have it."""
+        if attribute not in self.measured:
+            return self._vector(i, first, second)
+        distances = self.measured[attribute].between(first, second)
+        if (gaps := np.isnan(distances)).any():
+            distances[gaps] = self._vector(i, *(rows[gaps, None] for rows in np.broadcast_arrays(first, second)))[:, 0]
+        return distances
 
     def _blocks(self, rng: np.random.Generator) -> list[Block]:
         basis, sketches = self.basis, self.sketches

@@ -4,9 +4,12 @@ Among ordinary rows, the count of pairs within a radius grows as a power of that
 Duplicates add pairs far below the ordinary ones, so the count pauses between the two.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from solid_pg.methods.arrays import Array, Floats
+from solid_pg.methods.recall import TIE
 
 # The count's growth is measured from a radius divided by this to the radius times this.
 _WINDOW = 1.06
@@ -22,8 +25,8 @@ _CHANCE = 1e-5
 _FIRST = 20
 
 
-def radius_in_gap(pairs: Floats, nearest: Array, farthest: Array) -> float | None:
-    """None if there is no gap. Beyond one gap there may be looser duplicates, and then another gap.
+def radii_in_gaps(pairs: Floats, nearest: Array, farthest: Array) -> Iterator[float]:
+    """In ascending order: beyond one gap there may be looser duplicates, and then another gap.
 
     `pairs` are the distances from rows to their few nearest, each pair once. `nearest` and `farthest` are each
     row's first and last of those.
@@ -31,8 +34,7 @@ def radius_in_gap(pairs: Floats, nearest: Array, farthest: Array) -> float | Non
     pairs, nearest, farthest = np.sort(pairs), np.sort(nearest), np.sort(farthest)
     radius = 0.0
     while further := _gap(pairs[pairs > radius], nearest[nearest > radius], farthest[farthest > radius]):
-        radius = further
-    return radius or None
+        yield (radius := further)
 
 
 def _count(distances: Floats, radius: Array | float) -> Array:
@@ -77,5 +79,7 @@ def _stand_out(pairs: Floats, near: int, below: int, above: int) -> bool:
         return False
     # If all pairs followed one power, those within a radius would fall within a smaller one binomially.
     power = max(np.log(high_count / low_count) / np.log(high / low), 1)
+    # Whole numbers give distances in steps, and all pairs on a step count together.
+    above = int(np.searchsorted(pairs, pairs[above] * (1 + TIE), "right")) - 1
     inner, outer = np.array([(near + 1) // 2, below]), np.array([[above], [max(low_count - 1, above)]])
     return bool(bdtrc(inner - 1, outer, (pairs[inner - 1] / pairs[outer]) ** power).min() < _CHANCE)

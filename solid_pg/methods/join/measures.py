@@ -12,12 +12,15 @@ import numpy as np
 
 from solid_pg.methods.arrays import Array, Floats, Mask
 from solid_pg.methods.index.basis import MOST_AXES, fit_basis
+from solid_pg.methods.index.sketch import l1_factor
 from solid_pg.methods.join.codes import Block, label_block
 from solid_pg.methods.space import Matrix, Space
 
 TOKEN_BITS = 16
-_FITTING_ROWS = 4_000
-_CHUNK_CELLS, _PRODUCT_CELLS = 500_000, 12_000_000
+"""Four tokens make a sort key, and two unlike values share one in 65,536 times."""
+_FITTING_ROWS = 4_000  # about 60 for each principal axis
+_CHUNK_CELLS = 500_000  # 2 MB of differences, which stay in a core's cache
+_PRODUCT_CELLS = 12_000_000  # 100 MB, once the rows are copied to double precision
 # Below this share of the squared lengths, a difference of squares in double precision has lost half its digits.
 _CANCELLED = 1e-8
 
@@ -153,8 +156,7 @@ class Vectors:
         sample = self.values[rng.permutation(np.flatnonzero(self.present))[:_FITTING_ROWS]]
         space = Space((size,), (self.metric,), (1.0,))
         [projection] = fit_basis(sample, space, ["vector"], [self.scale], rng, lambda _: None).projections
-        # The ratio of l1 to l2 for a Gaussian difference.
-        factor = np.float32(np.sqrt(2 * size / np.pi) if self.metric == "l1" else 1)
+        factor = np.float32(l1_factor(size, self.metric))
 
         def coordinates(rows: Array) -> tuple[Array, Array]:
             leading, rest = projection.reduce(self.values[rows])

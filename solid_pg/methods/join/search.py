@@ -1,14 +1,14 @@
 """The k nearest rows of many queries, within groups. Small groups are scanned, and large ones take a shortcut."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from solid_pg.methods.arrays import Array
-from solid_pg.methods.join.ranking import Batches, Ranker, best, places_in_runs
+from solid_pg.methods.join.ranking import NONE, Batches, Ranker, best, places_in_runs, rows_of
 from solid_pg.methods.join.shortcut import TRIAL_QUERIES, Shortcut
 from solid_pg.methods.join.workers import Workers, split
 
@@ -16,7 +16,7 @@ from solid_pg.methods.join.workers import Workers, split
 _SCANNED_PAIRS = 2_000_000
 # Groups up to this size are searched together, because each alone would cost more in calls than in arithmetic.
 _SMALL_GROUP = 64
-_BATCH_PAIRS = 250_000
+_BATCH_PAIRS = 250_000  # 2 MB of answers, and a small fraction of a second until a cancel is seen
 
 
 class Sides(NamedTuple):
@@ -56,7 +56,26 @@ class Searcher:
             yield queries[batch], self.ranker.among(queries[batch], candidates, k)
         large = np.flatnonzero(ends - starts > _SMALL_GROUP)
         for group in np.split(large, np.flatnonzero(np.diff(starts[large])) + 1) if len(large) else ():
-            yield from self._in_group(queries[group], rows[starts[group[0]] : ends[group[0]]], k, radius)
+            yield from self._once_each(queries[group], rows[starts[group[0]] : ends[group[0]]], k, radius)
+
+    def _once_each(self, queries: Array, rows: Array, k: int, radius: float) -> Batches:
+        """Identical queries have the same answers, apart from their own rows. If they are many, one asks for all."""
+        ranker = self.ranker
+        _, first, kinds = np.unique(ranker.distance.identities[queries], return_index=True, return_inverse=True)
+        if self.suggest or 2 * len(first) > len(queries):
+            yield from self._in_group(queries, rows, k, radius)
+            return
+        leaders, order = queries[first][kinds], np.argsort(first[kinds], kind="stable")
+        leaders, queries = leaders[order], queries[order]
+        anyone = replace(self, ranker=ranker._replace(own=np.full_like(ranker.own, -1)))
+        for asked, answers in anyone._in_group(np.unique(leaders), rows, k + 1, radius):
+            starts, ends = (leaders.searchsorted(asked, side) for side in ("left", "right"))
+            owners = np.arange(len(asked)).repeat(ends - starts)
+            members = queries[starts[owners] + places_in_runs(owners)]
+            for part in split(np.arange(len(members)), _BATCH_PAIRS // k):
+                found = answers[owners[part]]
+                found[rows_of(found) == ranker.own[members[part], None]] = NONE
+                yield members[part], best(found, k)
 
     def _in_group(self, queries: Array, rows: Array, k: int, radius: float) -> Batches:
         distance = self.ranker.distance
@@ -68,8 +87,8 @@ class Searcher:
             work = self.workers.each(lambda part: self.ranker.among(part, suggested[rows.searchsorted(part)], k), parts)
             yield from zip(parts, work, strict=True)
             return
-        if not self.exact and not few and distance.code.width > 1:
-            shortcut = Shortcut(self.ranker, rows, k, self.suggest(rows) if self.suggest else None, self.workers)
+        if not self.exact and not few and (code := distance.near_code if self.suggest else distance.code).width > 1:
+            shortcut = Shortcut(self.ranker, code, rows, k, self.suggest(rows) if self.suggest else None, self.workers)
             if effort := shortcut.effort(queries, radius):
                 yield from shortcut.run(queries, effort)
                 return

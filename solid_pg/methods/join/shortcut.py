@@ -11,6 +11,7 @@ import numpy as np
 
 from solid_pg.methods.arrays import Array
 from solid_pg.methods.join.cells import Cells
+from solid_pg.methods.join.codes import Code
 from solid_pg.methods.join.ranking import NONE, Answers, Batches, Ranker, best, distances_of, merged, rows_of, within
 from solid_pg.methods.join.workers import Workers, split
 from solid_pg.methods.recall import TIE
@@ -24,10 +25,10 @@ _POOL = 512
 _MOST_POOLED = 8_000_000  # bounds a trial's memory
 # A radius that fewer of a trial's pairs are within is widened, so that there is something to judge by.
 _FEWEST_PAIRS = 32
-_FEWEST_LEAVES = 8
+_FEWEST_LEAVES = 8  # a query at the edge of its cell needs those around it, and fewer would save little time
 # Of one batch of queries, 32 MB.
 _SCORES = 8_000_000
-_ORDERED_AT_ONCE = 65_536
+_ORDERED_AT_ONCE = 65_536  # bounds the memory of their probes
 
 
 class Effort(NamedTuple):
@@ -36,10 +37,12 @@ class Effort(NamedTuple):
 
 
 class Shortcut:
-    def __init__(self, ranker: Ranker, rows: Array, k: int, suggested: Array | None, workers: Workers) -> None:
+    def __init__(
+        self, ranker: Ranker, code: Code, rows: Array, k: int, suggested: Array | None, workers: Workers
+    ) -> None:
         """`suggested` holds more candidates for each of the rows, if they are the queries too."""
         self._ranker, self._rows, self._k, self._suggested, self._workers = ranker, rows, k, suggested, workers
-        self._code, self._identities = ranker.distance.code, ranker.distance.identities
+        self._code, self._identities = code, ranker.distance.identities
         self._rng = np.random.default_rng(0)
         self._cells = Cells(self._code.points(rows), self._rng, workers.tick)
         self._by_identity = rows[np.argsort(self._identities[rows], kind="stable")]

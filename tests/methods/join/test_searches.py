@@ -89,6 +89,27 @@ def test_recall_on_labels_sets_and_wide_vectors_with_gaps():
     assert np.mean(found.distances <= truth.distances[4::5].repeat(5) * 1.00001) > 0.95
 
 
+def test_recall_on_numbers_with_few_values_beside_sets():
+    rng = np.random.default_rng(0)
+    titles, members = rng.integers(500, size=3000), rng.integers(40, size=(500, 8)) + 40 * np.arange(8)
+    years = np.where(rng.random(3000) < 0.02, np.nan, rng.normal(size=500)[titles])
+    measures = [
+        Sets(members.ravel(), np.full(500, 8), titles, 1),
+        Numbers(years),
+        Numbers(rng.integers(5, size=3000) / 2),
+    ]
+    found, truth = (self_join(searcher_of(measures, np.arange(3000), exact=exact), 10) for exact in (False, True))
+    assert np.mean(found.distances <= truth.distances[9::10].repeat(10) * 1.00001) > 0.95
+
+
+@pytest.mark.parametrize("k", [1, 4, 30])
+def test_repeated_queries_get_the_answers_that_each_would_get_alone(k):
+    rng = np.random.default_rng(k)
+    X = rng.integers(64, size=(150, 4))[rng.zipf(1.3, 900) % 150] / 8
+    found, truth = self_join(on_numbers(X, exact=True), k), np.argsort(plain(X), axis=1, kind="stable")[:, :k]
+    assert found.rows.tolist() == truth.ravel().tolist()
+
+
 def test_radius_within_groups_of_every_size():
     rng = np.random.default_rng(0)
     X, groups = rng.normal(size=(2400, 2)), np.r_[np.zeros(1800, int), np.ones(200, int), rng.integers(-1, 40, 400)]
@@ -150,6 +171,17 @@ def test_no_gap_is_seen_where_there_is_none(rows, seed):
     flagged = np.c_[X[:, :5] > 0, X[:, 5:8]]
     for table in (X, X[:, :1], X[:, :2], X.round(), X[:, :4].round(), 2.0 * (X > 0), np.exp(X), clusters, flagged):
         assert groups_of(table)[1] is None
+
+
+@pytest.mark.parametrize(("rows", "grades"), [(30_000, 6), (1_500, 60)])
+def test_steps_of_a_grade_are_not_taken_for_duplicates(rows, grades):
+    rng = np.random.default_rng(0)
+    X = np.column_stack(
+        [rng.integers(2, size=(rows, 4)), rng.integers(8, size=rows) ** 2, rng.integers(grades, size=rows)]
+    )
+    groups, radius = groups_of(X / [1, 1, 1, 1, 1, 20 * grades])
+    assert radius is None
+    assert all(len(np.unique(X[group], axis=0)) == 1 for group in groups)
 
 
 def test_a_sparse_row_joins_one_group_and_bridges_none():
