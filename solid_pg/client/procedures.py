@@ -106,23 +106,24 @@ class Procedures:
     ) -> None:
         """Write the new table `target` with the neighbours of every query row, as solid_join does."""
         sides = {"filter": self._inline(where, params), "query_filter": self._inline(query_where, query_params)}
-        self._job("join", {"target": target, **sides, **options})
+        self._job("solid_join", jobs.join, {"target": target, **sides, **options})
 
     def duplicates(
         self, target: str, *, where: str | None = None, params: Sequence[Any] = (), **options: Unpack[DuplicatesOptions]
     ) -> None:
         """Write the new table `target` with the groups of rows that describe one thing, as solid_duplicates does."""
-        self._job("duplicates", {"target": target, "filter": self._inline(where, params), **options})
+        given = {"target": target, "filter": self._inline(where, params), **options}
+        self._job("solid_duplicates", jobs.find_duplicates, given)
 
     def _inline(self, where: str | None, params: Sequence[Any]) -> str | None:
         return filters.inline(self._session.connection, where, params)
 
-    def _job(self, job: str, options: Mapping[str, Any]) -> None:
+    def _job(self, procedure: str, job: Callable[..., None], options: Mapping[str, Any]) -> None:
         def here(database: Any, table: str, **given: Any) -> None:
             with standalone.opened(database, table) as relation:
-                jobs.run(database, job, relation, given)
+                job(database, relation, **given)
 
-        self._call(f"solid_{job}", options, here)
+        self._call(procedure, options, here)
 
     def _index(self) -> tuple[str, set[str]] | None:
         """What tells this build of the index from any other, and its `alone`."""

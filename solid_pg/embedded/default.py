@@ -1,12 +1,11 @@
 """The server that the command uses when it is given no other."""
 
-import os
-
 from solid_pg.embedded import runtime, system
 from solid_pg.embedded.server import Server
+from solid_pg.engine import memory
 
 DATABASE = "solid"
-_MEGABYTES = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**20
+_MEGABYTES = memory.total_bytes() // 2**20
 _SETTINGS = {
     # Half of the quarter that PostgreSQL's manual suggests for a machine that does nothing else.
     "shared_buffers": f"{_MEGABYTES // 8}MB",

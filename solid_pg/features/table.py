@@ -9,14 +9,13 @@ from typing import Any
 
 import psycopg
 
-from solid_pg.engine.db.quoting import ident, literal
+from solid_pg.engine.db.quoting import NAME_BYTES, ident, literal
 from solid_pg.errors import NOT_READY, OVER_LIMIT, SolidError
 from solid_pg.features.extractors import EXTRACTORS, Vector
 
 KEY = "id"
 _RECORD = "solid-pg extract: "
 _STAGE = "pg_temp.solid_extracted"
-_LONGEST_NAME = 63  # PostgreSQL's limit, in bytes.
 
 
 class FeatureTable:
@@ -45,10 +44,8 @@ class FeatureTable:
         """Refuse an attribute that cannot be a column, or whose new vectors would not match the stored ones."""
         if attribute == KEY:
             raise SolidError(f'an attribute cannot be called "{KEY}", which is the key', "Rename its files.")
-        if len(attribute.encode()) > _LONGEST_NAME:
-            raise SolidError(
-                f'the name "{attribute}" is over {_LONGEST_NAME} bytes long', "Rename its files.", OVER_LIMIT
-            )
+        if len(attribute.encode()) > NAME_BYTES:
+            raise SolidError(f'the name "{attribute}" is over {NAME_BYTES} bytes long', "Rename its files.", OVER_LIMIT)
         if attribute in self._comments and attribute not in self.recorded:
             raise SolidError(
                 f'column "{attribute}" of {self._name} has no recorded extractor',

@@ -4,10 +4,10 @@ import re
 import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 
+from solid_pg.engine.db.quoting import NAME_BYTES, cut_name
 from solid_pg.errors import UNDEFINED_COLUMN, SolidError
 from solid_pg.loading.source import Notice
 
-_MAX_BYTES = 63  # PostgreSQL's limit for a name.
 _SYSTEM_COLUMNS = ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")
 
 
@@ -29,7 +29,7 @@ def unused(name: str, taken: Collection[str]) -> str:
     candidate, count = name, 1
     while candidate in taken:
         count += 1
-        candidate = _cut(name, _MAX_BYTES - len(f"_{count}")) + f"_{count}"
+        candidate = cut_name(name, NAME_BYTES - len(f"_{count}")) + f"_{count}"
     return candidate
 
 
@@ -46,8 +46,4 @@ def _plain(label: str) -> str:
     text = unicodedata.normalize("NFKC", label).lower()
     # Marks count as letters: Devanagari and Thai write their vowels with them.
     kept = "".join(char if char == "_" or unicodedata.category(char)[0] in "LMN" else " " for char in text)
-    return _cut(re.sub(" +", "_", kept.strip()), _MAX_BYTES)
-
-
-def _cut(name: str, size: int) -> str:
-    return name.encode()[:size].decode(errors="ignore")
+    return cut_name(re.sub(" +", "_", kept.strip()))

@@ -22,15 +22,15 @@ def principal_axes(centred: Matrix, count: int, rng: np.random.Generator, tick: 
     """`leading_axes` of complete rows. Wide rows take subspace iteration, which needs no covariance matrix."""
     width = centred.shape[1]
     if width <= max(_SHORT_ROWS, min(4 * count, _LONGEST_DIRECT), count + _EXTRA_AXES):
-        tick("finding principal axes")
+        tick("compressing wide attributes")
         return leading_axes((centred.T @ centred).astype(np.float64), count).astype(np.float32)
     basis = rng.standard_normal((width, count + _EXTRA_AXES), dtype=np.float32)
     for _ in range(passes):
-        tick("finding principal axes")
+        tick("compressing wide attributes")
         basis = centred.T @ (centred @ basis)
-        tick("finding principal axes")
+        tick("compressing wide attributes")
         basis = np.linalg.qr(basis)[0]
-    tick("finding principal axes")
+    tick("compressing wide attributes")
     scores = (centred @ basis).astype(np.float64)
     return np.asarray(basis @ leading_axes(scores.T @ scores, count), np.float32)
 

@@ -10,6 +10,8 @@ from solid_pg.methods.arrays import Mask
 Distances = NDArray[np.floating[Any]]
 """(queries, rows). Infinity leaves a row out, such as the query itself."""
 
+USUAL_K = 10
+"""How many neighbours a search usually asks for, and so how many settings are judged on."""
 TIE = 1e-6
 """Distances this close, relative to their size, differ only by float32 rounding."""
 

@@ -1,6 +1,6 @@
 """How a table's attributes lie in the matrix that the networks and the index work on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -52,3 +52,8 @@ class Space:
     def numbers(self) -> NDArray[np.intp]:
         """The other attributes that have one coordinate."""
         return np.setdiff1d(np.flatnonzero(np.equal(self.widths, 1)), self.labels)
+
+
+def highest_cap(widths: Sequence[int], total: int, least: int, most: int) -> int:
+    """The highest cap from `least` to `most` under which the `widths` add up to `total` at most; otherwise `least`."""
+    return next((cap for cap in range(most, least, -1) if np.minimum(widths, cap).sum() <= total), least)

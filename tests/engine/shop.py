@@ -18,9 +18,7 @@ def vectors(db, sql):
 
 def report_every_step(db):
     """Progress is otherwise reported only after some seconds."""
-    db.execute(
-        "DO LANGUAGE plpython3u 'from solid_pg.engine.db import plpy_database as p; p._SECONDS_BETWEEN_REPORTS = 0'"
-    )
+    db.execute("DO LANGUAGE plpython3u 'from solid_pg.engine.db import progress as p; p._SECONDS_BETWEEN_REPORTS = 0'")
 
 
 def make_items(db, rows=300, missing=0.25):

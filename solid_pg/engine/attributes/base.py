@@ -22,6 +22,8 @@ TIMES = ("date", "timestamp", "timestamptz")
 QUANTITIES = (*NUMBERS, *TIMES, "interval", "money")
 TEXTS = ("text", "varchar", "bpchar", "citext")
 
+DAY = 86_400
+"""In seconds."""
 INFINITY, NAN = literal(float("inf")), literal(float("nan"))
 EQUALS = "OPERATOR(pg_catalog.=)"
 # PostgreSQL raises an error when a product underflows, so the finest differences are lifted to this.

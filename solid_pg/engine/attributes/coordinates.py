@@ -11,8 +11,14 @@ from solid_pg.engine.db.database import Database
 from solid_pg.methods.space import Matrix, Space
 
 _LARGEST = 1e6  # keeps sums of squares finite in single precision
+# A batch is large enough that a statement's fixed cost is lost in it, and takes a small fraction of a second.
 _BATCH_BYTES = 4_000_000
 BATCH_ROWS = 4_000
+
+
+def batch_rows(row_bytes: int) -> int:
+    """How many rows to work on at once."""
+    return max(1, min(BATCH_ROWS, _BATCH_BYTES // row_bytes))
 
 
 class Coordinates:
@@ -32,8 +38,9 @@ class Coordinates:
             name: coded[positions[0]].encoder(db, [members[i] for i in positions])
             for name, positions in packing.fields.items()
         }
-        self.batch_rows = max(1, min(BATCH_ROWS, _BATCH_BYTES // max(packing.dtype.itemsize, 4 * self.width)))
-        """How many rows to work on at once."""
+        self.batch_rows = batch_rows(max(packing.dtype.itemsize, 4 * self.width))
+        self.geometries = [attribute.geometry for attribute in coded.values()]
+        self.scales = [attribute.scale for attribute in coded.values()]
 
     def matrix(self, records: Records) -> Matrix:
         matrix = np.empty((len(records), self.width), np.float32)

@@ -9,7 +9,7 @@ from solid_pg.engine.attributes.base import FLOOR, TEXTS, Attribute, Operand, wh
 from solid_pg.engine.attributes.labels import real_label
 from solid_pg.engine.attributes.numeric import as_double
 from solid_pg.engine.attributes.placeholders import real_number
-from solid_pg.engine.db.database import Database, changed, value
+from solid_pg.engine.db.database import EXACT_TEXT, Database, changed, value
 from solid_pg.engine.db.functions import Functions
 from solid_pg.engine.db.quoting import literal
 from solid_pg.errors import WRONG_TYPE, SolidError
@@ -21,12 +21,14 @@ _BOTH_WAYS = 30
 _TOLERANCE = 0.01
 # A function may fail on a few odd values, such as an empty text.
 _ODD = 0.1
-_EXACT_TEXT = {"extra_float_digits": "1", "DateStyle": "ISO", "IntervalStyle": "postgres", "bytea_output": "hex"}
 
 
 def as_caller(db: Database) -> AbstractContextManager[None]:
-    """As `caller_path`, with settings under which a value's text gives the value back."""
-    return changed(db.rows, _EXACT_TEXT | {"search_path": db.caller_path})
+    """As `caller_path`, with settings under which a value's text gives the value back.
+
+    The order of day and month stays the caller's, in which their filter may write a date.
+    """
+    return changed(db.rows, EXACT_TEXT | {"DateStyle": "ISO", "bytea_output": "hex", "search_path": db.caller_path})
 
 
 class Custom(Attribute):

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from solid_pg.engine import limits
-from solid_pg.engine.attributes.base import FLOOR, INTEGERS, NUMBERS, TIMES, Cells, Operand, Profile, op, when
+from solid_pg.engine.attributes.base import DAY, FLOOR, INTEGERS, NUMBERS, TIMES, Cells, Operand, Profile, op, when
 from solid_pg.engine.attributes.numeric import plausible
 from solid_pg.engine.attributes.projected import Projected
 from solid_pg.engine.attributes.quantities import Quantity, number, profile_of, written
@@ -17,8 +17,6 @@ from solid_pg.engine.db.quoting import array
 from solid_pg.errors import SolidError
 from solid_pg.methods.arrays import Floats
 from solid_pg.methods.space import Matrix
-
-_DAY = 86_400.0
 
 
 class Cyclic(Quantity, Projected):
@@ -33,7 +31,7 @@ class Cyclic(Quantity, Projected):
 
     @property
     def period(self) -> float:
-        return _DAY if self.parameter is None else float(self.parameter)
+        return float(DAY if self.parameter is None else self.parameter)
 
     def configured(self, db: Database) -> Self:
         low, high = limits.PERIODS

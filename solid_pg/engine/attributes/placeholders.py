@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from solid_pg.engine import limits
-from solid_pg.engine.attributes.base import INTEGERS, QUANTITIES, TEXTS, TIMES, Attribute, op
+from solid_pg.engine.attributes.base import DAY, INTEGERS, QUANTITIES, TEXTS, TIMES, Attribute, op
 from solid_pg.engine.attributes.numeric import as_double
 from solid_pg.engine.db.database import Database, value
 from solid_pg.engine.db.quoting import array, literal
@@ -21,7 +21,6 @@ BLANK = ""
 # The codes of surveys and instruments, and the ends of the integer types.
 _CODE = re.compile(r"-[1789]|-?(9+[6789]|77+|88+)(\.9+)?|-?(3276[78]|214748364[78])|65535")
 _DATES = np.array(["0001-01-01", "1753-01-01", "1899-12-30", "1900-01-01", "1970-01-01", "9999-01-01", "9999-12-31"])
-_DAY = 86_400
 # A placeholder is this many ranges from the other values. A few values, such as three prices, can be far apart anyway.
 _FAR, _FAR_FROM_FEW, _FEW = 2, 8, 10
 
@@ -30,7 +29,7 @@ def found(numbers: Floats, type_name: str) -> list[float]:
     """The placeholders among a quantity's finite values."""
     values, counts = np.unique(numbers, return_counts=True)
     if type_name in TIMES:
-        coded = np.isin(values // _DAY, _DATES.astype("datetime64[D]").astype(np.int64))
+        coded = np.isin(values // DAY, _DATES.astype("datetime64[D]").astype(np.int64))
     else:
         digits = 6 if type_name == "float4" else 15
         coded = np.zeros(len(values), bool)
@@ -102,5 +101,5 @@ def shown(attribute: Attribute, placeholder: str | float) -> str:
     if isinstance(placeholder, str):
         return f'"{placeholder}"' if placeholder else "blank text"
     if attribute.column.type_name in TIMES and abs(placeholder) < 1e12:
-        return str(np.datetime64(int(placeholder // _DAY), "D"))
+        return str(np.datetime64(int(placeholder // DAY), "D"))
     return f"{placeholder:.{6 if attribute.column.type_name == 'float4' else 15}g}"

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from solid_pg.engine.attributes.base import INTEGERS, TIMES, Attribute, Coded, Operand, Profile, op, when
+from solid_pg.engine.attributes.base import DAY, INTEGERS, TIMES, Attribute, Coded, Operand, Profile, op, when
 from solid_pg.engine.attributes.numeric import CENT, as_double, bigints, is_finite, plausible
 from solid_pg.engine.attributes.placeholders import real_number
 from solid_pg.methods.arrays import Floats
@@ -54,14 +54,14 @@ def realistic(numbers: Floats, profile: Profile) -> Floats:
 def written(numbers: Floats, type_name: str, whole: bool) -> list[Any]:
     """Numbers as the input of a column's type; money in its smallest coin, which `merged` converts."""
     if type_name == "date":
-        return list(np.datetime_as_string(np.round(numbers / 86_400).astype("datetime64[D]")))
+        return list(np.datetime_as_string(np.round(numbers / DAY).astype("datetime64[D]")))
     if type_name in TIMES:
         return list(np.datetime_as_string(np.round(numbers * 1e6).astype("datetime64[us]"), timezone="UTC"))
     if type_name == "time":
         return [text[11:] for text in np.datetime_as_string(np.round(numbers * 1e6).astype("datetime64[us]"))]
     if type_name == "interval":
-        days = np.trunc(numbers / 86_400)
-        return [f"P{day:.0f}DT{rest:.6f}S" for day, rest in zip(days, numbers - days * 86_400, strict=True)]
+        days = np.trunc(numbers / DAY)
+        return [f"P{day:.0f}DT{rest:.6f}S" for day, rest in zip(days, numbers - days * DAY, strict=True)]
     if type_name == "money":
         return bigints(np.round(numbers * 100))
     if type_name == "int8":

@@ -18,15 +18,15 @@ from solid_pg.methods.distance.cordis import mean_distance
 
 # Rows of one page are alike in a sorted table, so a sample is thinned from many pages.
 _PAGES = 1_500
-_BYTES = 64_000_000
+_BYTES = 64_000_000  # of packed rows, which Python holds twice while it reads them
 # An attribute in fewer sampled rows than this is rare. Seeking it among _ROWS_SOUGHT finds one in 0.1% of rows.
 _ENOUGH = 100
 _ROWS_SOUGHT = 150_000
 _MOST_EXTRA = 600  # bounds how far the rows with rare attributes can tilt a sample
 # Enough rows to show that a column is not constant, and how far its other values lie.
 _FEW = 20
-_TRAINING_CELLS = 25_000_000
-_CHUNK_CELLS = 1_000_000
+_TRAINING_CELLS = 25_000_000  # a matrix of 100 MB
+_CHUNK_CELLS = 1_000_000  # 8 MB, so that no copy of a wide attribute is made
 
 _MEMBERS = """
 WITH RECURSIVE family(oid) AS (

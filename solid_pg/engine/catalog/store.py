@@ -17,7 +17,7 @@ from solid_pg.engine.db.tables import require_unpublished
 
 GENERATED = "^solid_[0-9a-f]{8}_"
 """The names of generated objects."""
-_LOCK_CLASS = 0x536F6C69
+_LOCK_CLASS = 0x536F6C69  # "Soli" in ASCII
 
 
 class Entry(NamedTuple):

@@ -5,7 +5,9 @@ from contextlib import AbstractContextManager, contextmanager
 from functools import lru_cache
 from typing import Any, Protocol, TypeVar
 
+from solid_pg.engine.db.progress import Progress
 from solid_pg.engine.db.quoting import literal
+from solid_pg.errors import UNSUPPORTED, SolidError
 
 Row = dict[str, Any]
 Parameter = str | bytes | list[str | None] | None
@@ -26,8 +28,8 @@ class Database(Protocol):
 
     def notice(self, message: str) -> None: ...
 
-    def tick(self, progress: str) -> None:
-        """Let a pending cancel through, and now and then pass the progress on."""
+    def tick(self, step: str) -> None:
+        """Let a pending cancel through, and now and then tell the user of the step."""
 
 
 class Backend(Database, Protocol):
@@ -38,6 +40,7 @@ class Backend(Database, Protocol):
     """Where generated objects go, except the extension's overloads."""
     parts: str
     """The catalog's table."""
+    progress: Progress
 
     def prepared(self, sql: str, *parameters: Parameter) -> list[Row]:
         """As `rows`, keeping the plan for the next call."""
@@ -85,3 +88,9 @@ def caller_path(db: Database) -> AbstractContextManager[None]:
     Our own SQL in this block qualifies every function, operator and type.
     """
     return changed(db.rows, {"search_path": db.caller_path})
+
+
+def require_read_committed(db: Database, work: str) -> None:
+    """At a stricter level, `work` would miss the rows that others write meanwhile."""
+    if value(db, "SHOW transaction_isolation") not in ("read committed", "read uncommitted"):
+        raise SolidError(f"{work} cannot see other writers at this isolation level", "Use READ COMMITTED.", UNSUPPORTED)

@@ -9,7 +9,7 @@ from solid_pg.engine.db.database import Database, value
 from solid_pg.engine.db.quoting import body, ident, literal
 from solid_pg.engine.db.relation import Relation
 
-TAG_LENGTH = 14
+TAG_LENGTH = 14  # "solid_" and eight hexadecimal digits
 # PostgreSQL names this function when it refuses to drop or retype a fitted column, so its name is the way out.
 GUARD = "CALL solid_drop before this change"
 # A quoted type name ends in a double quote, so nothing inside one can match.

@@ -1,15 +1,14 @@
 """The database protocol over PL/Python's `plpy`."""
 
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
 from solid_pg.engine.db.database import Parameter, Row, T
+from solid_pg.engine.db.progress import Progress
 from solid_pg.errors import NOT_ALLOWED, SolidError
 
-_SECONDS_BETWEEN_REPORTS = 3.0
 _TYPES: dict[type, str] = {bytes: "pg_catalog.bytea", list: "pg_catalog.text[]"}
 
 # Work waiting for solid._elevated(). Only Python can put it here, so calling that function directly gains nothing.
@@ -38,7 +37,7 @@ class PlpyDatabase:
 
     def __init__(self, plpy: Any, caller_path: str = "") -> None:
         self._plpy = plpy
-        self._progress, self._reported = "", time.monotonic()
+        self.progress = Progress(self.notice)
         self.caller_path = caller_path
 
     def rows(self, sql: str, *parameters: Parameter) -> list[Row]:
@@ -58,12 +57,10 @@ class PlpyDatabase:
     def notice(self, message: str) -> None:
         self._plpy.notice(message)
 
-    def tick(self, progress: str) -> None:
+    def tick(self, step: str) -> None:
         # PL/Python sees a cancel only when it runs a query.
         self.prepared("SELECT 1")
-        if progress != self._progress and time.monotonic() - self._reported > _SECONDS_BETWEEN_REPORTS:
-            self._progress, self._reported = progress, time.monotonic()
-            self.notice(progress)
+        self.progress.report(step)
 
     def elevated(self, work: Callable[[], T], *, read_only: bool = False) -> T:
         function = "_elevated_read" if read_only else "_elevated"

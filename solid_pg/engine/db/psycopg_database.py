@@ -8,6 +8,7 @@ import psycopg
 from psycopg.rows import dict_row
 
 from solid_pg.engine.db.database import SAFE_PATH, Parameter, Row, T, changed, value
+from solid_pg.engine.db.progress import Progress
 
 
 class PsycopgDatabase:
@@ -16,6 +17,7 @@ class PsycopgDatabase:
     def __init__(self, connection: psycopg.Connection[Any], notice: Callable[[str], object] = print) -> None:
         self._connection = connection
         self._notice = notice
+        self.progress = Progress(notice)
         self.caller_path = self.schema = self.parts = ""
 
     @contextmanager
@@ -61,5 +63,6 @@ class PsycopgDatabase:
     def notice(self, message: str) -> None:
         self._notice(message)
 
-    def tick(self, progress: str) -> None:
+    def tick(self, step: str) -> None:
         """A client is interrupted by its own signal handler."""
+        self.progress.report(step)

@@ -4,6 +4,13 @@ import json
 import math
 from collections.abc import Iterable
 
+NAME_BYTES = 63
+"""PostgreSQL's limit for a name."""
+
+
+def cut_name(name: str, size: int = NAME_BYTES) -> str:
+    return name.encode()[:size].decode(errors="ignore")
+
 
 def ident(*parts: str) -> str:
     """A quoted, possibly qualified, name."""

@@ -1,7 +1,7 @@
-"""Creating the tables that hold what was learnt from a user's rows."""
+"""Creating tables: those that hold what was learnt from a user's rows, and those that a job writes for the user."""
 
-from solid_pg.engine.db.database import Database, value
-from solid_pg.engine.db.quoting import literal
+from solid_pg.engine.db.database import Database, caller_path, value
+from solid_pg.engine.db.quoting import ident, literal
 from solid_pg.errors import NOT_READY, SolidError
 
 _GRANTEES = """SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END AS role
@@ -40,3 +40,13 @@ def create_private_table(db: Database, name: str, columns: str, comment: str) ->
     # Default privileges may have opened it to others.
     for grant in db.rows(_GRANTEES, name):
         db.rows(f"REVOKE ALL ON {name} FROM {grant['role']}")
+
+
+def target_name(db: Database, given: str | None) -> str:
+    """SQL for the table that a job creates. Unless qualified, a temporary table of that name would get the rows."""
+    if given is None:
+        raise SolidError("target is missing", "Name the new table to write.")
+    parts = value(db, "SELECT parse_ident($1)", given)
+    with caller_path(db):
+        schema = value(db, "SELECT pg_catalog.current_schema()::pg_catalog.text")
+    return ident(schema, *parts) if schema and len(parts) == 1 else ident(*parts)

@@ -16,7 +16,7 @@ from solid_pg.engine.distance.formula import Formula, Pair
 from solid_pg.engine.distance.model import Model
 from solid_pg.engine.distance.paper_formula import PaperFormula
 from solid_pg.engine.distance.query_sql import PlannedQuery, write_weights
-from solid_pg.errors import SolidError
+from solid_pg.errors import DEPENDENTS_EXIST, SolidError
 
 PUBLIC = ("solid_dist", "solid_explain")
 
@@ -24,7 +24,6 @@ _FORMULAS: dict[str, Callable[[Model], Formula]] = {"default": DefaultFormula, "
 # Rows with this many vector dimensions are stored out of line. A function takes 100 arguments.
 _WIDE, _MOST_COLUMNS = 400, 97
 _EXPLAINED = f"TABLE (attribute text, distance {FLOAT}, weight {FLOAT}, source text, contribution {FLOAT})"
-_DEPENDENT_OBJECTS = "2BP01"
 
 # An index, a partition key or a generated column that calls one of the table's overloads.
 _STORED_RESULTS = """
@@ -104,7 +103,7 @@ class DistanceSql:
             raise SolidError(
                 f"{stored} stores results of solid_dist, which change with the model of {functions.relation.label}",
                 "Drop it first. To speed up searches, use solid_create_index.",
-                _DEPENDENT_OBJECTS,
+                DEPENDENTS_EXIST,
             )
 
     def _write_inlining_probe(self) -> None:

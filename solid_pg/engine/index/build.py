@@ -14,7 +14,7 @@ from solid_pg.engine.attributes.coordinates import Coordinates
 from solid_pg.engine.attributes.packing import Packing
 from solid_pg.engine.catalog import store as catalog
 from solid_pg.engine.catalog.records import Part, descriptions
-from solid_pg.engine.db.database import EXACT_TEXT, Backend, changed, value
+from solid_pg.engine.db.database import EXACT_TEXT, Backend, changed, require_read_committed, value
 from solid_pg.engine.db.functions import drop_public
 from solid_pg.engine.db.relation import Key, Relation, primary_key
 from solid_pg.engine.distance.query_sql import JsonQuery, write_weights
@@ -53,10 +53,7 @@ def _indexable(db: Backend, relation: Relation, attributes: Sequence[Attribute])
     if not any(isinstance(attribute, Coded) for attribute in attributes):
         raise SolidError(f"every attribute of {label} has a custom metric", "Search with solid_dist.", UNSUPPORTED)
     relation.require_all_rows()
-    if value(db, "SHOW transaction_isolation") not in ("read committed", "read uncommitted"):
-        raise SolidError(
-            "an index cannot see other writers at this isolation level", "Use READ COMMITTED.", UNSUPPORTED
-        )
+    require_read_committed(db, "an index")
     return key
 
 
@@ -109,7 +106,7 @@ def restorer(
     """The step that builds an index with an exported encoder. Raises ValueError if that is damaged."""
     coder = storage.loads(payload, Coder)
     coordinates = Coordinates(db, Packing(attributes), settings.profiles)
-    coder.check(coordinates.space, [attribute.geometry for attribute in coordinates.packing.coded.values()])
+    coder.check(coordinates.space, coordinates.geometries)
     learning.positions_alone(relation, attributes, [attributes[position].name for position in settings.alone])
     graphs = 1 + len(settings.alone)
     if (len(settings.stand_ins), len(settings.candidates), len(settings.reaches)) != (len(attributes), graphs, graphs):

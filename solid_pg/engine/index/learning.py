@@ -13,13 +13,13 @@ from solid_pg.engine.index.settings import IndexSettings
 from solid_pg.errors import WRONG_TYPE, SolidError
 from solid_pg.methods.distance.factors import default_factors
 from solid_pg.methods.index import training
-from solid_pg.methods.space import Matrix
+from solid_pg.methods.space import Matrix, highest_cap
 
 # A search shows whether a label was learnt. That must not tell a tenant of a label that only a few hidden rows have.
 _FEWEST_ROWS = 10
 # Of one attribute, and of all together, so that a sketch stays small. Other labels are still compared themselves.
 _MOST_LABELS, _LABELS_IN_ALL = 63, 256
-# For a table too small to measure on.
+# For a table too small to measure on: about pgvector's default ef_search.
 _UNMEASURED_CANDIDATES = 42
 
 
@@ -44,9 +44,7 @@ def profiles(sample: Sample) -> list[Profile]:
     """With only the labels that an index learns."""
     found = [sample.profile(position, _MOST_LABELS) for position in range(len(sample.packing.attributes))]
     counts = [sum(count >= _FEWEST_ROWS for count in profile.get("counts", ())) for profile in found]
-    most = _MOST_LABELS
-    while most > 1 and np.minimum(counts, most).sum() > _LABELS_IN_ALL:
-        most -= 1
+    most = highest_cap(counts, _LABELS_IN_ALL, 1, _MOST_LABELS)
     return [
         profile | {key: profile[key][: min(count, most)] for key in ("labels", "counts")}
         if "labels" in profile
@@ -60,9 +58,9 @@ def stand_ins(correlations: list[list[float]], threshold: float) -> list[float]:
 
 
 def train(db: Backend, coordinates: Coordinates, matrix: Matrix, seed: int) -> tuple[training.Coder, float]:
-    coded = coordinates.packing.coded.values()
-    geometries, scales = [attribute.geometry for attribute in coded], [attribute.scale for attribute in coded]
-    return training.train(matrix, coordinates.space, geometries, scales, seed=seed, tick=db.tick)
+    return training.train(
+        matrix, coordinates.space, coordinates.geometries, coordinates.scales, seed=seed, tick=db.tick
+    )
 
 
 def learn(

@@ -159,7 +159,7 @@ class SideTable:
                 self._delete(db, [row["key"] for row in batch])
             db.elevated(partial(db.rows, insert, f"[{','.join(rows)}]"))
             done += len(batch)
-            db.tick(f"encoded {done} rows")
+            db.tick(f"prepared {done} rows")
         return done
 
     def prune(self, db: Backend) -> None:

@@ -55,9 +55,9 @@ def learnt(db: Backend, relation: Relation, model: Model) -> Sketcher:
         relation = replace(relation, kind="v")
     sample = Sampler(db, relation, model.settings.seed).training_sample(model.attributes, _SAMPLE_ROWS)
     profiles = learning.profiles(sample)
-    coordinates, coded = Coordinates(db, sample.packing, profiles), sample.packing.coded.values()
-    geometries, scales = [attribute.geometry for attribute in coded], [attribute.scale for attribute in coded]
-    encoder = DirectEncoder(coordinates.matrix(sample.records), coordinates.space, geometries, scales, db.tick)
+    coordinates = Coordinates(db, sample.packing, profiles)
+    matrix = coordinates.matrix(sample.records)
+    encoder = DirectEncoder(matrix, coordinates.space, coordinates.geometries, coordinates.scales, db.tick)
     stand_ins = learning.stand_ins(model.settings.correlations, model.settings.threshold)
     return Sketcher(model.attributes, profiles, stand_ins, encoder)
 
@@ -132,7 +132,7 @@ def _sketches(db: Backend, loaded: Loaded, sketcher: Sketcher, found: dict[int, 
         for array, part in zip(arrays, parts, strict=True):
             array[rows] = part
         done += len(records)
-        db.tick(f"encoded {done} rows")
+        db.tick(f"prepared {done} rows")
     return Sketches(arrays[0], tuple(arrays[1:-1]), arrays[-1])
 
 

@@ -1,4 +1,4 @@
-"""`solid_join` and `solid_duplicates`, by the names that SQL calls them by.
+"""`solid_join` and `solid_duplicates`.
 
 The catalog is read with elevated rights. Everything that touches the user's tables runs as the caller.
 """
@@ -7,7 +7,6 @@ import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from solid_pg.engine.attributes.base import Attribute
 from solid_pg.engine.attributes.packing import Packing
 from solid_pg.engine.db.database import Backend
 from solid_pg.engine.db.relation import Relation
+from solid_pg.engine.distance.arithmetic import FLOAT
 from solid_pg.engine.join import arguments, distances, reading
 from solid_pg.engine.join.reading import Loaded, Source
 from solid_pg.engine.join.target import Target
@@ -26,15 +26,10 @@ from solid_pg.methods.join.distances import Distance
 from solid_pg.methods.join.ranking import Pairs, Ranker
 from solid_pg.methods.join.search import Searcher, Sides
 from solid_pg.methods.join.workers import Workers
+from solid_pg.methods.recall import USUAL_K
 
 MOST_PAIRS = 100_000_000
 """About 5 GB of table."""
-_DEFAULT_K = 10
-_FLOAT = "double precision"
-
-
-def run(db: Backend, job: str, relation: Relation, options: dict[str, Any]) -> None:
-    (join if job == "join" else find_duplicates)(db, relation, **options)
 
 
 def join(
@@ -54,7 +49,7 @@ def join(
 ) -> None:
     reach = math.inf if radius is None else arguments.radius_of(radius)
     if k is not None or radius is None or one_to_one:
-        k = limits.whole("k", k, 1 if one_to_one else _DEFAULT_K, 1, limits.NEIGHBOURS)
+        k = limits.whole("k", k, 1 if one_to_one else USUAL_K, 1, limits.NEIGHBOURS)
     model = arguments.model_of(db, relation)
     sketcher = distances.stored(db, relation)
     attributes = sketcher.attributes if sketcher else model.attributes
@@ -63,7 +58,7 @@ def join(
     sources = [stored] if asking == stored else [stored, asking]
     shares = arguments.weights_of(attributes, weights, asking)
     arguments.check_access(db, sources, attributes, same or ())
-    table = Target(db, target, {"query_": asking, "": stored}, {"distance": _FLOAT, "rank": "integer"})
+    table = Target(db, target, {"query_": asking, "": stored}, {"distance": FLOAT, "rank": "integer"})
     if asking.relation != relation:
         reading.check_widths(db, asking, attributes, relation)
 
@@ -111,7 +106,7 @@ def find_duplicates(
     source = Source(relation, arguments.key_of(db, relation), filter)
     shares = arguments.weights_of(model.attributes, weights, source)
     arguments.check_access(db, [source], model.attributes, same or ())
-    table = Target(db, target, {"": source}, {"group_id": "integer", "distance": _FLOAT})
+    table = Target(db, target, {"": source}, {"group_id": "integer", "distance": FLOAT})
     loaded = reading.load(db, [source], model.attributes, same or ())
     groups = 0
     if (loaded.groups >= 0).any():

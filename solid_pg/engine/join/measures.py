@@ -15,7 +15,7 @@ from solid_pg.engine.join.reading import Loaded, Texts
 from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.join.measures import Labels, Measure, Numbers, Sets, Vectors, hashed
 
-_BATCH_VALUES = 10_000
+_BATCH_VALUES = 10_000  # split into their members in well under a second, after which a cancel is seen
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ def _sets(db: Database, attribute: Attribute, texts: Texts) -> tuple[Sets, Array
     hashes = attribute.sampled_text(Operand(f"(u.x::{column.sql_type})", column.type_name))
     select = f"SELECT ARRAY(SELECT COALESCE({hashes}, '') FROM pg_catalog.unnest($1::pg_catalog.text[]) u(x))"
     for start in range(0, len(distinct), _BATCH_VALUES):
-        db.tick(f"reading the members of {attribute.name}")
+        db.tick(f"preparing {attribute.name}")
         with as_caller(db):
             found = value(db, select, distinct[start : start + _BATCH_VALUES])
         counts += [text.count(" ") + bool(text) for text in found]

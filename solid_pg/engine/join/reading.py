@@ -1,6 +1,5 @@
 """Both sides of a join, read into memory by one statement with the caller's rights."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from hashlib import blake2b
@@ -8,7 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from solid_pg.engine import memory
 from solid_pg.engine.attributes.base import Attribute, Operand, op
+from solid_pg.engine.attributes.coordinates import batch_rows
 from solid_pg.engine.attributes.custom import as_caller
 from solid_pg.engine.attributes.labels import BYTEWISE
 from solid_pg.engine.attributes.packing import Packing, Records
@@ -20,7 +21,6 @@ from solid_pg.engine.db.relation import Column, Relation
 from solid_pg.errors import BAD_DATA, OVER_LIMIT, SolidError
 from solid_pg.methods.arrays import Array
 
-_BATCH_BYTES, _BATCH_ROWS = 4_000_000, 4_000
 # A join's peak stays below about three times its packed rows, and this much for each row's key and answers.
 _COPIES, _ROW_BYTES = 3, 400
 # A text has about a trigram for each letter.
@@ -144,7 +144,7 @@ def _element(text: str | None) -> str:
 
 def _check_memory(relation: Relation, rows: int, held: int) -> None:
     """A backend that the kernel kills takes the whole server down with it."""
-    allowed = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") // 2
+    allowed = memory.total_bytes() // 2
     if _COPIES * held + _ROW_BYTES * rows > allowed:
         raise SolidError(
             f"more than {rows} rows of {relation.label} do not fit in {allowed // 2**20} MB, half of the memory",
@@ -163,7 +163,7 @@ def load(db: Backend, sources: Sequence[Source], attributes: Sequence[Attribute]
     def column(batch: list[Row], name: str) -> list[str | None]:
         return [row[name] for row in batch]
 
-    size, held = min(_BATCH_ROWS, _BATCH_BYTES // packing.dtype.itemsize + 1), 0
+    size, held = batch_rows(packing.dtype.itemsize), 0
     with as_caller(db):
         for batch in db.batches(_select(sources, attributes, packed, same), size):
             records.append(packing.unpack(row["packed"] for row in batch))

@@ -3,29 +3,21 @@
 from collections.abc import Mapping, Sequence
 
 from solid_pg.engine.attributes.custom import as_caller
-from solid_pg.engine.db.database import Backend, value
+from solid_pg.engine.db.database import Backend
 from solid_pg.engine.db.numerals import number_lists
-from solid_pg.engine.db.quoting import ident
+from solid_pg.engine.db.quoting import cut_name, ident
 from solid_pg.engine.db.relation import unused
+from solid_pg.engine.db.tables import target_name
 from solid_pg.engine.join.reading import Source
-from solid_pg.errors import SolidError
 from solid_pg.methods.arrays import Array
 
-_BATCH_ROWS = 50_000
-_NAME_BYTES = 63
+_BATCH_ROWS = 50_000  # about 2 MB of text in a statement
 
 
 class Target:
     def __init__(self, db: Backend, name: str | None, keys: Mapping[str, Source], numbers: Mapping[str, str]) -> None:
         """Creates it. `keys` maps a prefix to the source whose key takes it, and `numbers` a name to its type."""
-        if name is None:
-            raise SolidError("target is missing", "Name the new table to write.")
-        self._db, self.label, self.rows = db, name, 0
-        parts = value(db, "SELECT parse_ident($1)", name)
-        with as_caller(db):
-            schema = value(db, "SELECT pg_catalog.current_schema()::pg_catalog.text")
-        # Qualified, or the rows would go to a temporary table of that name.
-        self._table = ident(schema, *parts) if schema and len(parts) == 1 else ident(*parts)
+        self._db, self._table, self.label, self.rows = db, target_name(db, name), name, 0
         self._numbers = list(numbers.values())
         self._keys = [column for source in keys.values() for column in source.key]
         taken = [column.name for column in keys[""].key]
@@ -34,9 +26,7 @@ class Target:
             for column in source.key:
                 label = column.name
                 if prefix:
-                    taken.append(
-                        label := unused((prefix + label).encode()[:_NAME_BYTES].decode(errors="ignore"), taken)
-                    )
+                    taken.append(label := unused(cut_name(prefix + label), taken))
                 fields.append(f"t{i}.{ident(column.name)} AS {ident(label)}")
         fields += [f"NULL::{sql_type} AS {ident(unused(label, taken))}" for label, sql_type in numbers.items()]
         tables = ", ".join(f"{source.relation.sql} t{i}" for i, source in enumerate(keys.values()))

@@ -11,6 +11,7 @@ from solid_pg.engine.db.database import Backend, caller_path, changed, value
 from solid_pg.engine.db.numerals import number_lists
 from solid_pg.engine.db.quoting import body, ident, literal
 from solid_pg.engine.db.relation import Relation, primary_key, unused
+from solid_pg.engine.db.tables import target_name
 from solid_pg.engine.network.fills import fills
 from solid_pg.engine.network.loaded import Loaded, load
 from solid_pg.engine.network.settings import DEFAULT_NAME
@@ -33,12 +34,6 @@ def imputed(loaded: Loaded, packed: Sequence[bytes], everywhere: bool, seed: Seq
     for position, rows, values in fills(loaded, packed, everywhere, seed):
         cells[position, rows] = np.array(values, object)
     return list(cells.ravel().tolist())
-
-
-def _target(db: Backend, target: str | None) -> str:
-    if target is None:
-        raise SolidError("target is missing", "Name the new table to write.")
-    return ident(*value(db, "SELECT parse_ident($1)", target))
 
 
 def _write(
@@ -99,7 +94,7 @@ BEGIN
             done := done OPERATOR(pg_catalog.+) {size};
             IF pg_catalog.clock_timestamp() OPERATOR(pg_catalog.-) reported OPERATOR(pg_catalog.>) '3 s'::interval THEN
                 reported := pg_catalog.clock_timestamp();
-                RAISE NOTICE '% rows written', done;
+                RAISE NOTICE '%: completed % rows', {literal(relation.label)}, done;
             END IF;
         END IF;
     END LOOP;
@@ -117,7 +112,7 @@ def _open(db: Backend, relation: Relation, name: str | None) -> Loaded:
 def embed_table(
     db: Backend, relation: Relation, target: str | None, name: str | None, columns: Sequence[str] | None
 ) -> None:
-    loaded, table = _open(db, relation, name), _target(db, target)
+    loaded, table = _open(db, relation, name), target_name(db, target)
     if columns is None:
         key = primary_key(db, relation)
         columns = [column.name for column in key.columns] if key else [column.name for column in relation.columns]
@@ -141,7 +136,7 @@ def impute_table(
     everywhere: bool | None,
 ) -> None:
     copies, seed = limits.whole("draws", draws, 1, 1, MOST_DRAWS), limits.whole("seed", seed, 0, 0, limits.SEED)
-    loaded, table = _open(db, relation, name), _target(db, target)
+    loaded, table = _open(db, relation, name), target_name(db, target)
     attributes = loaded.coordinates.packing.coded
     names = [column.name for column in relation.columns]
     kept, results = [f"t.{ident(name)}" for name in names], [f"u.k{i}" for i in range(len(names))]

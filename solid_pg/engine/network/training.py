@@ -18,14 +18,12 @@ from solid_pg.engine.db.database import Backend
 from solid_pg.engine.db.relation import Relation
 from solid_pg.engine.distance import model
 from solid_pg.engine.distance.settings import ModelSettings
-from solid_pg.engine.network.overloads import PUBLIC, write_merge, write_overloads
+from solid_pg.engine.network.overloads import write_merge, write_overloads
 from solid_pg.engine.network.settings import DEFAULT_NAME, NetworkSettings
 from solid_pg.errors import BAD_DATA, SolidError
 from solid_pg.methods import storage
 from solid_pg.methods.network import training as network
 from solid_pg.methods.network.filling import estimate
-
-__all__ = ["PUBLIC", "restorer", "retrain", "store", "train", "write_overloads"]
 
 
 def _selection(db: Backend, relation: Relation, columns: Sequence[str] | None) -> Selection:

@@ -24,7 +24,7 @@ from solid_pg.methods.distance import cordis
 from solid_pg.methods.index import sketch
 
 _QUERIES = 150  # 1,500 neighbours, so a recall errs by about 0.02
-_QUERY_CELLS = 6_000_000
+_QUERY_CELLS = 6_000_000  # 48 MB of distances, of which each method holds a copy
 # A gap takes its value from one of this many nearest rows. One alone makes twins, which are easy to find, and many
 # weaken the correlations.
 _DONORS = 2

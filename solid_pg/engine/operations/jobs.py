@@ -7,7 +7,7 @@ from solid_pg.engine.db.relation import describe
 from solid_pg.engine.distance import lifecycle as distance
 from solid_pg.engine.index import build as index
 from solid_pg.engine.join import jobs as joins
-from solid_pg.engine.network import jobs as networks
+from solid_pg.engine.network import batches, training
 from solid_pg.engine.operations import evaluation, fitting, maintenance, schema_changes, transfer
 
 
@@ -17,6 +17,7 @@ def run(db: Backend, job: str, options: dict[str, Any]) -> object:
         (schema_changes.after_alter if job == "after_alter" else schema_changes.after_drop)(db)
         return None
     relation = describe(db, options.pop("relation"))
+    db.progress.subject = relation.label
     match job:
         case "cordis":
             return distance.cordis(db, relation, **options)
@@ -25,7 +26,7 @@ def run(db: Backend, job: str, options: dict[str, Any]) -> object:
         case "evaluate":
             return evaluation.evaluate(db, relation, **options)
         case "create_index":
-            index.create(db, relation, options["sample_rows"], options["seed"], options["alone"])
+            index.create(db, relation, **options)
         case "fit":
             fitting.fit(db, relation, **options)
         case "import":
@@ -34,8 +35,16 @@ def run(db: Backend, job: str, options: dict[str, Any]) -> object:
             maintenance.maintain(db, relation, options["force"])
         case "refresh":
             maintenance.refresh(db, relation, options["prefixes"])
-        case "join" | "duplicates":
-            joins.run(db, job, relation, options)
+        case "join":
+            joins.join(db, relation, **options)
+        case "duplicates":
+            joins.find_duplicates(db, relation, **options)
+        case "train":
+            training.train(db, relation, **options)
+        case "embed_table":
+            batches.embed_table(db, relation, **options)
+        case "impute_table":
+            batches.impute_table(db, relation, **options)
         case _:
-            networks.run(db, job, relation, options)
+            raise ValueError(f"unknown job {job}")
     return None

@@ -1,7 +1,7 @@
 """`solid_maintain`, for one table: refresh what is stale, with the rights of the table's owner."""
 
 from solid_pg.engine.catalog import store as catalog
-from solid_pg.engine.db.database import Backend, caller_path, value
+from solid_pg.engine.db.database import Backend, caller_path, require_read_committed, value
 from solid_pg.engine.db.quoting import jsonb
 from solid_pg.engine.db.relation import Relation
 from solid_pg.engine.distance import lifecycle as distance
@@ -96,11 +96,7 @@ def _repair(db: Backend, relation: Relation, prefix: str, health: str) -> None:
         db.elevated(lambda: db.rows("SELECT solid._follow_partitions($1)", prefix))
     elif not value(db, "SELECT solid._differs($1::oid, $2, true)", oid, prefix):
         return
-    # A write to a row that is being repaired could leave a wrong sketch behind.
-    if value(db, "SHOW transaction_isolation") not in ("read committed", "read uncommitted"):
-        raise SolidError(
-            "a repair cannot see other writers at this isolation level", "Use READ COMMITTED.", UNSUPPORTED
-        )
+    require_read_committed(db, "a repair")
     db.rows(f"LOCK TABLE {relation.sql} IN SHARE MODE")
     db.elevated(lambda: db.rows("SELECT solid._repair($1)", prefix))
     db.notice(f"{relation.label}: repaired the index")

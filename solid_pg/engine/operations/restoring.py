@@ -16,11 +16,10 @@ from solid_pg.engine.distance.settings import ModelSettings
 from solid_pg.engine.index import build as index
 from solid_pg.engine.index import learning
 from solid_pg.engine.index.settings import IndexSettings
-from solid_pg.engine.network import format1 as network_settings
 from solid_pg.engine.network import training as networks
 from solid_pg.engine.network.settings import NetworkSettings
 from solid_pg.methods import storage
-from solid_pg.methods.network import format1 as network_weights
+from solid_pg.methods.network import format1
 from solid_pg.methods.network.training import Network
 
 Step = Callable[[], None]
@@ -63,8 +62,9 @@ def _step(db: Backend, relation: Relation, part: Stored) -> Step:
 
 def _from_format_1(part: Stored) -> Stored:
     if part.kind == NetworkSettings.kind:
-        payload = storage.dumps(storage.loads(part.payload, Network, 1, network_weights.convert))
-        part = part._replace(settings=network_settings.settings(part.settings), payload=payload)
+        payload = storage.dumps(storage.loads(part.payload, Network, 1, format1.convert))
+        # Without `hidden`, a network was linear, and retraining keeps it so.
+        part = part._replace(settings=part.settings | {"hidden": part.settings.get("hidden") or 0}, payload=payload)
     return part._replace(format=FORMAT)
 
 

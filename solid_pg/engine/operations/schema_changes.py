@@ -8,7 +8,7 @@ from solid_pg.engine.db.quoting import ident
 from solid_pg.engine.db.relation import Relation, describe
 from solid_pg.engine.distance.query_sql import write_names
 from solid_pg.engine.index import build as index
-from solid_pg.engine.network import training as networks
+from solid_pg.engine.network.overloads import write_overloads
 from solid_pg.engine.operations import maintenance
 
 _GUARDED = """
@@ -27,7 +27,7 @@ WHERE kind = 'network' AND solid._overloads(relation, kind) = '{}'
 def after_drop(db: Backend) -> None:
     """Write the overloads again for the networks that a CASCADE has spared."""
     for row in db.rows(_WITHOUT_OVERLOADS):
-        networks.write_overloads(db, describe(db, row["oid"]))
+        write_overloads(db, describe(db, row["oid"]))
 
 
 def after_alter(db: Backend) -> None:

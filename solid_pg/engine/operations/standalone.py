@@ -33,6 +33,7 @@ def opened(db: PsycopgDatabase, table: str) -> Iterator[Relation]:
         with caller_path(db):
             oid = value(db, "SELECT $1::pg_catalog.regclass::pg_catalog.oid", table)
         relation = describe(db, oid)
+        db.progress.subject = relation.label
         if not relation.vector_schema:
             raise SolidError("pgvector is not installed in this database", "Run CREATE EXTENSION vector.", NOT_READY)
         catalog.lock(db, relation)

@@ -8,19 +8,15 @@ from numpy.typing import NDArray
 
 from solid_pg.methods.arrays import Floats, Mask
 from solid_pg.methods.axes import middle
+from solid_pg.methods.outlying import FAR, usual_distance
 
 LEAST_TYPICAL = 1e-5
 """Distances are divided by the typical one in single precision, where a smaller could overflow."""
 
-_PAIR_CELLS = 2_000_000
+_PAIR_CELLS = 2_000_000  # pairs * attributes: 16 MB, of which correlating holds a few copies
 _MOST_PAIRS = 100_000  # bounds the time; the sample's rows limit the precision long before
 _EXTRA_PAIRS = 2_000  # for a rare attribute, which random pairs would seldom share
 _FEWEST_OBSERVATIONS = 3  # two points always correlate perfectly
-# A normal or an exponential sample has no pair this many times as far apart as its usual rows.
-_FAR = 8
-_USUAL_ROWS = 0.95
-# With fewer than 20 rows, a single outlier is among the usual ones.
-_FEWEST_PAIRS = 400
 
 
 def distance_matrix(values: Floats, metric: str) -> Floats:
@@ -128,7 +124,7 @@ def survey(
         means = np.where(has, _mean(matrix, axis=1), np.nan) if form == "means" else None
         np.fill_diagonal(matrix, np.nan)
         distances = matrix[first, second]
-        far = _outlying(distances)
+        far = distances > FAR * usual_distance(distances, rows=2)
         usual = np.where(far, np.nan, distances)
         observations.append(usual if means is None else means)
         mean = float(_mean(matrix[:fair, :fair] if has[:fair].sum() >= has[fair:].sum() else matrix))
@@ -138,13 +134,6 @@ def survey(
         diameters.append(np.fmax.reduce(matrix, axis=None))
     correlations = correlate(np.column_stack(observations), correlation)
     return Survey(np.array(scales), np.array(shares), np.array(typical), np.array(diameters), correlations)
-
-
-def _outlying(distances: Floats) -> Mask:
-    """Marks the distances that are far beyond those between usual rows."""
-    known = distances[~np.isnan(distances)]
-    usual = float(np.quantile(known, _USUAL_ROWS**2)) if len(known) >= _FEWEST_PAIRS else 0.0
-    return distances > _FAR * (usual or np.inf)
 
 
 def _mean(matrix: Floats, axis: int | None = None) -> Floats:

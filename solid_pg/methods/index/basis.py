@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from solid_pg.methods.axes import principal_axes
-from solid_pg.methods.space import Matrix, Space, Tick
+from solid_pg.methods.axes import middle, principal_axes
+from solid_pg.methods.space import Matrix, Space, Tick, highest_cap
 
 LARGEST = 1e6
 """Coordinates are clipped here, in scales."""
@@ -16,7 +16,7 @@ MOST_AXES = 64  # for one vector; each axis costs a product with the whole vecto
 # For all vectors together, so that a sketch and its code fit in a page.
 _AXES_IN_ALL = 768
 _FEWEST_AXES = 3  # 250 vectors then still fit in _AXES_IN_ALL
-_FITTING_CELLS = 6_000_000
+_FITTING_CELLS = 6_000_000  # 24 MB, of which fitting holds a few copies
 # Values are clipped this many scales from the median, or a few would take over the centre and the axes.
 _OUTLIER = 50
 
@@ -118,9 +118,7 @@ def fit_basis(
     X: Matrix, space: Space, geometries: Sequence[str], scales: Sequence[float], rng: np.random.Generator, tick: Tick
 ) -> Basis:
     numbers, vectors, labels = by_geometry(geometries)
-    widths, most = [space.widths[a] for a in vectors], MOST_AXES
-    while most > _FEWEST_AXES and np.minimum(widths, most).sum() > _AXES_IN_ALL:
-        most -= 1
+    most = highest_cap([space.widths[a] for a in vectors], _AXES_IN_ALL, _FEWEST_AXES, MOST_AXES)
     projections = tuple(_fit_projection(X[:, space.blocks[a]], most, rng, tick) for a in vectors)
     return Basis(space, numbers, vectors, labels, projections, tuple(1 / scales[a] for a in labels))
 
@@ -133,7 +131,7 @@ def _fit_projection(block: Matrix, most: int, rng: np.random.Generator, tick: Ti
             np.zeros(width, np.float32), np.eye(width, most, dtype=np.float32) if width > most else None, 0
         )
     present = ~np.isnan(values)
-    median = np.nan_to_num(np.sort(values[:501], axis=0)[present[:501].sum(axis=0) // 2, np.arange(width)])
+    median = middle(values[:501])
     centred = np.nan_to_num(values - median).clip(-_OUTLIER, _OUTLIER)
     mean = centred.sum(axis=0) / np.maximum(present.sum(axis=0), 1).astype(np.float32)
     if width <= most:

@@ -24,10 +24,9 @@ from solid_pg.methods.arrays import Array
 from solid_pg.methods.index import sketch
 from solid_pg.methods.index.basis import Basis
 from solid_pg.methods.index.sketch import Sketches
-from solid_pg.methods.recall import recall
+from solid_pg.methods.recall import USUAL_K, recall
 from solid_pg.methods.space import Matrix, Tick
 
-_K = 10
 _QUERIES = 100  # enough to choose between two metrics
 LARGEST_STRETCH = 0.05
 """Keeps a coordinate that was clipped at `basis.LARGEST` within the range of a halfvec."""
@@ -75,7 +74,7 @@ def choose_code(basis: Basis, sample: Sketches, tick: Tick) -> Code:
     queries = sample.take(slice(_QUERIES))
     truth = sketch.ranking(basis, queries, sample)
     np.fill_diagonal(truth, np.inf)
-    near = np.argsort(truth, axis=1)[:, : 3 * _K]
+    near = np.argsort(truth, axis=1)[:, : 3 * USUAL_K]
     # The prior keeps a slope near 1 for an attribute in which near rows hardly differ.
     prior = 0.01 * near.size + 1e-9
     apart = np.array([np.take_along_axis(d, near, axis=1).sum() for _, d in sketch.distances(basis, queries, sample)])
@@ -100,6 +99,6 @@ def choose_code(basis: Basis, sample: Sketches, tick: Tick) -> Code:
             truth.shape
         )
         np.fill_diagonal(order, np.inf)
-        return recall(truth, order, _K), Code(metric, stretch)
+        return recall(truth, order, USUAL_K), Code(metric, stretch)
 
     return max(map(tried, ("l2", "l1") if basis.vectors else ("l1",)), key=lambda trial: trial[0])[1]

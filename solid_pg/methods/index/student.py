@@ -10,15 +10,17 @@ import numpy as np
 
 from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.index.basis import Basis
+from solid_pg.methods.network.layers import Adam
 from solid_pg.methods.space import Matrix, Tick
 
-_BATCH = 256
-_RATE = 6e-3
+# Training has only a few thousand steps. So the rate is several times Adam's usual one, which takes a large batch, and
+# a warm-up while the moments settle.
+_RATE, _BATCH, _WARM_UP = 6e-3, 256, 30
 # Multiplications of one training, a few seconds on a core.
 _WORK = 2.2e11
 # A small table needs fewer steps: each row is seen about this often.
 _PASSES = 600
-_FEWEST_STEPS = 150  # five times the learning rate's warm-up
+_FEWEST_STEPS = 5 * _WARM_UP
 # Inputs are clipped at this many standard deviations, so that one wild value does not spoil its row's fills.
 _CLIP = 6
 
@@ -168,7 +170,7 @@ def _descend(
     tick: Tick,
 ) -> None:
     """Adam, in place, on the squared error of fills and deviations and the cross-entropy of labels."""
-    moments = [(np.zeros_like(layer), np.zeros_like(layer)) for layer in layers]
+    optimiser = Adam(layers)
     logits, first = targets.shape[1] - int(basis.slots.sum()), inputs.shape[1]
     for step in range(1, steps + 1):
         if step % 50 == 1:
@@ -186,10 +188,4 @@ def _descend(
             delta = back[:, start - first :] * (units[:, start : sum(layer.shape)] > 0)
             gradients.insert(0, units[:, :start].T @ delta)
             back = back[:, : start - first] + delta @ layer[first:].T
-        rate = _RATE * min(step / 30, 1) * (1 - step / (steps + 1)) * (1 - 0.99**step) ** 0.5 / (1 - 0.9**step)
-        for layer, gradient, (mean, square) in zip(layers, gradients, moments, strict=True):
-            # The floor keeps a dead unit's moments from becoming subnormal, which is very slow.
-            gradient += 1e-12
-            mean += 0.1 * (gradient - mean)
-            square += 0.01 * (gradient * gradient - square)
-            layer -= rate * mean / (np.sqrt(square) + 1e-6)
+        optimiser.step(tuple(gradients), _RATE * min(step / _WARM_UP, 1) * (1 - step / (steps + 1)))

@@ -12,10 +12,10 @@ from solid_pg.methods.index.code import LARGEST_STRETCH, Code, choose_code, laid
 from solid_pg.methods.index.encoder import Encoder
 from solid_pg.methods.index.student import Estimates
 from solid_pg.methods.network import training as networks
-from solid_pg.methods.recall import blank, recall
+from solid_pg.methods.network.heldout import ragged_shares, units_of
+from solid_pg.methods.recall import USUAL_K, blank, recall
 from solid_pg.methods.space import Matrix, Space, Tick
 
-_K = 10
 _QUERIES = 300  # bounds the matrices of distances, one for each trial
 # Shares of a fill's variance. At 0, rows filled with typical values crowd every answer. At 1, true neighbours with
 # gaps are pushed out, because the errors of two near rows are alike and partly cancel.
@@ -26,8 +26,8 @@ BIAS = 1.5
 _BLANKED = 0.2  # on top of the table's own gaps, so it must leave rows something to go by
 # In standard deviations of a coordinate. Without it the student would know the teacher only at the sampled rows.
 _NOISE = 0.1
-_CHUNK_ROWS = 2_000
-_EXAMPLE_CELLS = 12_000_000
+_CHUNK_ROWS = 2_000  # estimated in well under a second, after which a cancel is seen
+_EXAMPLE_CELLS = 12_000_000  # 48 MB, of which training holds a few copies
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,8 @@ def train(
 
 
 def _distilled(rows: Matrix, basis: Basis, seed: int, rng: np.random.Generator, tick: Tick) -> student.Student:
-    teacher, units = Teacher(rows, basis, seed, tick), _units(rows, basis)
+    teacher = Teacher(rows, basis, seed, tick)
+    units = units_of(basis.reduced, ragged_shares(np.isnan(rows), basis.reduced) > 0)
     examples = _examples(rows, teacher.estimate(rows), units, basis, rng)
     return student.distil(examples, teacher.estimate(examples), units[: basis.continuous], basis, len(rows), rng, tick)
 
@@ -93,7 +94,7 @@ class Teacher:
     def estimate(self, rows: Matrix) -> Estimates:
         basis, parts = self._basis, []
         for start in range(0, len(rows), _CHUNK_ROWS):
-            self._tick("estimating examples for the index's network")
+            self._tick("estimating gaps")
             parts.append(self._network.reconstruct(rows[start : start + _CHUNK_ROWS] * self._heights))
         fills, variances = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
         fills /= self._heights
@@ -104,15 +105,6 @@ class Teacher:
         gaps = np.add.reduceat(np.isnan(rows), basis.reduced.starts, axis=1, dtype=np.float32)
         deviations = np.sqrt(np.nan_to_num(variances) / np.maximum(gaps, 1))
         return Estimates(fills, deviations[:, : len(basis.numbers) + len(basis.vectors)])
-
-
-def _units(rows: Matrix, basis: Basis) -> Array:
-    """Numbers the coordinates, alike where they go missing together: an attribute's, unless rows show otherwise."""
-    gaps, space = np.isnan(rows), basis.reduced
-    ragged = np.logical_or.reduceat(gaps, space.starts, 1) & ~np.logical_and.reduceat(gaps, space.starts, 1)
-    first = np.repeat(ragged.any(axis=0), space.widths)
-    first[space.starts] = True
-    return np.asarray(np.cumsum(first) - 1)
 
 
 def _examples(rows: Matrix, known: Estimates, units: Array, basis: Basis, rng: np.random.Generator) -> Matrix:
@@ -141,11 +133,11 @@ def omitted_angle(X: Matrix, rows: Matrix, basis: Basis, i: int) -> float:
     projection = basis.projections[i]
     centred = X[:3_000, basis.space.blocks[basis.vectors[i]]] - projection.centre
     centred = centred[~np.isnan(centred).any(axis=1)]
-    if projection.axes is None or len(centred) <= 2 * _K:
+    if projection.axes is None or len(centred) <= 2 * USUAL_K:
         return np.pi / 4
     apart = sketch.squared_distances(centred[:_QUERIES], centred)
     np.fill_diagonal(apart, np.inf)
-    near = np.argpartition(apart, _K, axis=1)[:, :_K]
+    near = np.argpartition(apart, USUAL_K, axis=1)[:, :USUAL_K]
     omitted = centred - centred @ projection.axes @ projection.axes.T
     omitted /= np.linalg.norm(omitted, axis=1, keepdims=True) + 1e-12
     cosines = np.take_along_axis(omitted[:_QUERIES] @ omitted.T, near, axis=1)
@@ -159,7 +151,7 @@ def _choose_doubt(encoder: Encoder, rows: Matrix, residuals: Matrix, rng: np.ran
     were measured, then hidden, tell the trials apart.
     """
     basis, first = encoder.basis, slice(_QUERIES)
-    if len(rows) <= 2 * _K or len(basis.order) == 1 or not basis.continuous:
+    if len(rows) <= 2 * USUAL_K or len(basis.order) == 1 or not basis.continuous:
         return NEUTRAL_DOUBT
     space = basis.reduced
     hidden = np.repeat(blank(len(rows), len(space.widths), _BLANKED, rng), space.widths, axis=1)
@@ -176,12 +168,12 @@ def _choose_doubt(encoder: Encoder, rows: Matrix, residuals: Matrix, rng: np.ran
     found = [truth.copy() for _ in trials]
     streams = (sketch.distances(basis, each.take(first), each) for each in (known, *trials))
     for a, ((_, before), *after) in enumerate(zip(*streams, strict=True)):
-        tick("weighing doubt")
+        tick("choosing how much an uncertain estimate counts")
         truth += space.weights[a] * before
         measured = whole[first, a, None] & whole[:, a]
         for total, (_, guessed) in zip(found, after, strict=True):
             total += space.weights[a] * np.where(measured, guessed, before)
-    return _DOUBT_GRID[int(np.argmax([recall(truth, total, _K) for total in found]))]
+    return _DOUBT_GRID[int(np.argmax([recall(truth, total, USUAL_K) for total in found]))]
 
 
 def dependence(rows: Matrix, fills: Matrix, basis: Basis) -> Matrix:
@@ -193,7 +185,7 @@ def dependence(rows: Matrix, fills: Matrix, basis: Basis) -> Matrix:
     for a, block in enumerate(basis.reduced.blocks[: len(found)]):
         missing = np.isnan(rows[:, block]).any(axis=1)
         filled, given = fills[missing, block], rows[~missing, block]
-        if min(len(filled), len(given)) >= _K:
+        if min(len(filled), len(given)) >= USUAL_K:
             chance = given.var(axis=0).sum() * (1 / len(filled) + 1 / len(given))
             between = (np.square(filled.mean(axis=0) - given.mean(axis=0)).sum() - 6 * chance) * missing.var()
             found[a] = np.sqrt(between / (between + filled.var(axis=0).sum())) if between > 0 else 0

@@ -11,8 +11,8 @@ from solid_pg.methods.space import Matrix, Tick
 # Cells are cut into leaves of one size, so that scores fill a plain array. Aiming below that size leaves most whole.
 _FILL = 0.7
 _ROUNDS, _ROWS_PER_CENTRE = 6, 24  # k-means can be rough, since a trial sets how many cells are read
-_STEP_CELLS = 250_000
-_LEAVES_PER_STOP = 4
+_STEP_CELLS = 250_000  # 1 MB of scores, which stay in a core's cache
+_LEAVES_PER_STOP = 4  # queries need only a rough order, and choosing among fewer centres is faster
 # Above any score, and finite, since a matrix product may multiply it by 0.
 _PADDING = 1e30
 
@@ -117,7 +117,7 @@ def _nearest(points: Matrix, centres: Matrix, tick: Tick) -> Array:
     found = np.empty(len(points), np.intp)
     for i, start in enumerate(range(0, len(points), step)):
         if i % 64 == 0:
-            tick("sorting the rows into cells")
+            tick("grouping similar rows")
         found[start : start + step] = (_with_ones(points[start : start + step]) @ terms).argmin(axis=1)
     return found
 

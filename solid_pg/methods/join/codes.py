@@ -12,7 +12,7 @@ from solid_pg.methods.space import Matrix
 LABEL_WIDTH = 32
 # A root is infinitely steep at 0. Its slope is taken no nearer than a tenth of a scale.
 _LEAST_SQUARE = 0.01
-_CHUNK_ROWS = 16_384
+_CHUNK_ROWS = 16_384  # bounds a step's arrays
 
 
 class Block(NamedTuple):

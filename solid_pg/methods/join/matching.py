@@ -21,7 +21,7 @@ _CANDIDATES, _EDGES = (32, 128), 4_000_000
 # In distances of a far candidate: the most that a slot pays for a row, and the least that a bid raises a price by.
 _FORFEIT, _INCREMENT = 3, 0.004
 _BLOCK_QUERIES = 256  # bounds a step's arrays
-_INSTANT_PAIRS = 250_000
+_INSTANT_PAIRS = 250_000  # solved too quickly to need a thread that watches for a cancel
 
 Edges = tuple[Array, Array, Matrix]
 """Slots, rows and their distances. A query has a slot for each row that it wants."""

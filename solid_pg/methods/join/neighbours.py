@@ -9,7 +9,7 @@ from solid_pg.methods.join.search import Searcher, Sides
 
 # A radius is searched for this many rows first, and then for several times as many where all were within it.
 _FIRST_K, _GROWTH = 16, 8
-_SAMPLED_QUERIES, _SAMPLED_ROWS = 128, 1_024
+_SAMPLED_QUERIES, _SAMPLED_ROWS = 128, 1_024  # of these pairs, a share of 1% is told to within 3% of itself
 
 
 def join(searcher: Searcher, sides: Sides, k: int | None, radius: float) -> Iterator[Pairs]:

@@ -18,7 +18,7 @@ _BLENDS = np.array([((1 - m) * (1 - s), (1 - m) * s, m) for m, s in product((0, 
 _SHARPNESSES = 1.1 ** np.arange(-6, 9, dtype=np.float32)
 _SHARPNESS_PRIOR = 0.12  # the standard deviation of its logarithm: the experts are nearly calibrated already
 _SPREADS = 1.04 ** np.arange(-12, 25)
-_LEVELS = np.array([INTERVAL[0], 0.25, 0.5, 0.75, INTERVAL[1]])
+_LEVELS = np.array([INTERVAL[0], 0.25, 0.5, 0.75, INTERVAL[1]])  # the quantiles that a blend is judged on
 # What suits all attributes counts as this many held-out cells of each, so that a few cells cannot decide alone.
 _POOLED_CELLS = 40
 _FEW_EXCEPTIONS = 16  # of which 2 are held out

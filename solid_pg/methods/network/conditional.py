@@ -7,7 +7,7 @@ import numpy as np
 
 from solid_pg.methods.arrays import Array, Mask
 
-_LEAF = 8
+_LEAF = 8  # a triangle up to this size is inverted whole; on stacks of size 60, 4 and 8 were the fastest
 # From this many gaps, and this share of the coordinates, it pays to invert the present cells' side.
 _MANY_GAPS, _MOSTLY = 48, 0.72
 # LAPACK's cost for each call exceeds the arithmetic on a stack of this many matrices, of up to this size.

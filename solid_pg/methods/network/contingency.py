@@ -13,12 +13,12 @@ from solid_pg.methods.network.histograms import Bins, order_statistics
 from solid_pg.methods.network.masked import Rows
 from solid_pg.methods.space import Space, Tick
 
-_SEARCH_ROWS = 20_000
+_SEARCH_ROWS = 20_000  # a default sample, which shows any relation that is sharp enough to keep
 _SEARCH_CELLS = 12_000_000  # rows * attributes * label attributes, which takes about a second
 _ROWS_PER_CELL = 8  # for one number. Two have a cell for every other row, since most of their grid is empty.
 _PAIRED = 5  # the best single attributes, which are then tried in pairs
 _TRIED = 6  # the best tables, which are then tried on held-out cells
-_POWERS = tuple(product((1, 0.8, 0.6, 0.3), (0.25, 0.5, 0.75, 1)))
+_POWERS = tuple(product((1, 0.8, 0.6, 0.3), (0.25, 0.5, 0.75, 1)))  # a grid that held-out cells choose from
 _EVIDENCE = 5  # the gain in held-out log likelihood that keeps a table; chance gives it in about 1 of 100 tries
 
 
@@ -127,7 +127,7 @@ class TableSearch:
 
     def improve(self, attribute: int, probabilities: Array, rows: Array, labels: Array) -> tuple[list[Table], Array]:
         """The tables that improve on `probabilities` for the held-out `labels` of `rows`, and the result."""
-        self._tick("tabulating labels")
+        self._tick("finding what decides each label")
         keys, width, tables = self._keys[rows], probabilities.shape[1], []
 
         def likelihood(found: Array) -> float:
@@ -141,5 +141,5 @@ class TableSearch:
             if best > likelihood(probabilities) + _EVIDENCE:
                 tables.append(replace(table, prior_power=a, power=b))
                 probabilities = _pooled(probabilities, *found, a, b)
-            self._tick("tabulating labels")
+            self._tick("finding what decides each label")
         return tables, probabilities

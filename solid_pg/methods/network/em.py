@@ -41,7 +41,7 @@ def improve(fit: Fit, inner: Array, rounds: int, tick: Tick) -> Fit:
         counts, sums = np.zeros((groups, centres)), np.zeros((groups, centres, size))
         products = np.zeros((groups, size, size))
         for batch in plan:
-            tick(f"fitting {fit.width} factors around {model.components} centres")
+            tick("looking for clusters and correlations")
             terms, responsibilities, slope = posterior = model.posterior(zeroed, batch)
             gaps, rows = batch.gaps, batch.rows.ravel()
             cells = slice(None), np.arange(len(rows)).reshape(*batch.rows.shape, 1), gaps[:, None, :]
@@ -74,7 +74,7 @@ def with_centres(fit: Fit, filled: Array, count: int, rng: np.random.Generator, 
     rows = filled.astype(np.float32)
     centres = rows[rng.choice(len(rows), count, replace=False)]
     for _ in range(6):
-        tick(f"placing {count} centres")
+        tick("looking for clusters and correlations")
         half_norms = 0.5 * np.square(centres).sum(axis=1)
         parts = np.array_split(rows, len(rows) // 2048 + 1)
         nearest = np.concatenate([(part @ centres.T - half_norms).argmax(axis=1) for part in parts])

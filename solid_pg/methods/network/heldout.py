@@ -12,15 +12,22 @@ RAGGED_SHARE = 0.05  # of the rows; an attribute with single gaps in more is jud
 _SHARE = 0.12  # of the cells in one trial, few enough that its rows are like the table's
 
 
-def hiding_units(missing: Mask, space: Space) -> Array:
-    """Numbers the coordinates so that those which go missing together have one number.
-
-    An attribute is one unit, unless it is the only one or its elements go missing singly in the data.
-    """
+def ragged_shares(missing: Mask, space: Space) -> Array:
+    """For each attribute, the share of rows that lack some of its elements but not all."""
     ragged = np.logical_or.reduceat(missing, space.starts, 1) & ~np.logical_and.reduceat(missing, space.starts, 1)
-    first = np.repeat((ragged.mean(axis=0) > RAGGED_SHARE) | (len(space.widths) == 1), space.widths)
+    return np.asarray(ragged.mean(axis=0))
+
+
+def units_of(space: Space, split: Mask) -> Array:
+    """Numbers the coordinates: those of one attribute alike, unless it is `split` into its elements."""
+    first = np.repeat(split, space.widths)
     first[space.starts] = True
     return np.asarray(np.cumsum(first) - 1)
+
+
+def hiding_units(missing: Mask, space: Space) -> Array:
+    """What is hidden together: an attribute, unless it is the only one or its elements go missing singly."""
+    return units_of(space, (ragged_shares(missing, space) > RAGGED_SHARE) | (len(space.widths) == 1))
 
 
 @dataclass(frozen=True)

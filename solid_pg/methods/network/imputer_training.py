@@ -23,7 +23,7 @@ from solid_pg.methods.network.prediction import NORMAL_QUANTILES
 from solid_pg.methods.network.reduction import Reduction, fit_reduction
 from solid_pg.methods.space import Matrix, Space, Tick
 
-_INNER_CELLS = 4_000_000
+_INNER_CELLS = 4_000_000  # 32 MB in double precision, of which EM holds a few copies
 _GATE_CELLS = 150_000  # coordinates * centres, which bounds the cost of embedding one incomplete row
 # Beside the layers, and alone. The layers do the work of further centres, and they see the labels whole.
 _MOST_CENTRES, _LABEL_WIDTH = (256, 1024), (64, 256)
@@ -168,6 +168,6 @@ def _sample(X: Matrix, reduction: Reduction, rng: np.random.Generator, tick: Tic
     order = rng.permutation(len(X))[: _INNER_CELLS // len(reduction.scale)]
     parts = []
     for rows in np.array_split(order, len(order) * X.shape[1] // 1_000_000 + 1):
-        tick("reducing wide attributes")
+        tick("compressing wide attributes")
         parts.append(read(X[rows], reduction))
     return Rows(*map(np.concatenate, zip(*parts, strict=True)))

@@ -65,19 +65,19 @@ class Layers:
 
 
 class Adam:
-    """Trains `layers` in place (Kingma and Ba), with decoupled weight decay."""
+    """Trains `parameters` in place (Kingma and Ba), with decoupled weight decay."""
 
-    def __init__(self, layers: Layers, decay: float = 0.0) -> None:
-        self._layers = layers
+    def __init__(self, parameters: tuple[Array, ...], decay: float = 0.0) -> None:
+        self._parameters = parameters
         self._decay = decay
         self._done = 0
-        self._moments = [(np.zeros_like(p), np.zeros_like(p)) for p in layers.parameters]
+        self._moments = [(np.zeros_like(p), np.zeros_like(p)) for p in parameters]
 
     def step(self, gradients: Gradient, rate: float) -> None:
         """Overwrites `gradients`."""
         self._done += 1
         unbiased = rate * (1 - 0.99**self._done) ** 0.5 / (1 - 0.9**self._done)
-        for parameter, gradient, (mean, square) in zip(self._layers.parameters, gradients, self._moments, strict=True):
+        for parameter, gradient, (mean, square) in zip(self._parameters, gradients, self._moments, strict=True):
             gradient += 1e-12  # or an idle unit's moments would decay into subnormal numbers, which are very slow
             mean *= 0.9
             mean += 0.1 * gradient

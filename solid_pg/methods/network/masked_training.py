@@ -25,13 +25,13 @@ _RESOLUTION = 24  # bins for a number, and ramps
 _EPOCHS = (100, 300)
 
 _SPARSE_ROWS = 0.03  # these lose most or all of their cells, as a query may
-_BATCH = 128
+_BATCH = 128  # a row costs a quarter more in batches of 64, and little less in larger ones
 _WORK = 8e10  # multiplications in forward passes, which bounds training at a few seconds
 _STAGES = 16  # the held-out loss is checked after each
 _PATIENCE = 3  # stages without a gain before training stops; the loss is too noisy for one
 _PROBATION = 4  # stages, after which layers that will help at all already do
-_AVERAGED_STEPS = 4
-_CHUNK_CELLS = 1_000_000
+_AVERAGED_STEPS = 4  # between updates of the average, each of which passes over all weights
+_CHUNK_CELLS = 1_000_000  # 4 MB of inputs, encoded at once
 _INPUT_LIMIT = 5.0  # standard deviations; the ramps tell larger values apart by rank
 
 
@@ -147,7 +147,7 @@ class Trainer:
         logits = slice(len(goal.heads.regressed), len(goal.gains))
         self._layers.biases[-1][logits] = np.log(counts * len(counts) / counts.sum()) / goal.gains[logits]
         self._average = self._layers.copy()
-        self._optimiser = Adam(self._layers, _DECAY / max(count, 300) ** 0.5)
+        self._optimiser = Adam(self._layers.parameters, _DECAY / max(count, 300) ** 0.5)
         self._chunk = _BATCH * max(_CHUNK_CELLS // (_BATCH * sizes[0]), 1)
         # In multiplications for one row. The work on each output, such as its exponential, is worth about 100.
         cost = sum(weight.size for weight in self._layers.weights) + 3 * goal.shapes.size // 2 + 100 * sizes[-1]
@@ -186,7 +186,7 @@ class Trainer:
             delta = self._goal.loss_and_delta(values[-1], batch)[1]
             self._optimiser.step(self._layers.backward(values, delta), _RATE)
             if step % _AVERAGED_STEPS == 0:
-                self._tick(f"training the layers, stage {self._stages}")
+                self._tick(f"learning to estimate gaps, round {self._stages}")
                 # The average spans half a stage at first, and more as learning slows.
                 share = min(2 * _AVERAGED_STEPS / (self._steps * self._stages**0.5), 1)
                 for average, parameter in zip(self._average.parameters, self._layers.parameters, strict=True):

@@ -135,7 +135,7 @@ class GaussianMixture:
         variance = np.zeros(inner.shape, np.float32)
         for batch, posterior in self._posteriors(filled, missing):
             if tick:
-                tick("filling gaps")
+                tick("testing the estimates")
             terms, responsibilities, slope = posterior
             shift = posterior.expected(terms.shifts)
             spread = terms.covariance.diagonal(axis1=2, axis2=3)[:, :, None]

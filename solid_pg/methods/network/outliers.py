@@ -6,24 +6,14 @@ import numpy as np
 
 from solid_pg.methods.arrays import Array, Mask
 from solid_pg.methods.axes import middle
+from solid_pg.methods.outlying import FAR, usual_distance
 from solid_pg.methods.space import Matrix, Space
 
-_FAR = 8  # times the usual distance, which no normal or exponential sample reaches
-_USUAL_ROWS = 0.95
-_FEWEST = 20  # with fewer rows, a single outlier is among the usual ones
 _VOID = 4  # the step from one value to the next that ends a tail; a slipped decimal point makes a step of up to 10
 _GROSS = 50  # one real value this far out, among 10,000 rows, already doubles the variance
-_SMALLEST_GROUP = 3
+_SMALLEST_GROUP = 3  # two glitches can be unusual in the same attribute by chance
 _CENTRE_ROWS = 500  # enough for a median
-_CHUNK_CELLS = 500_000
-
-
-def _usual(distances: Array) -> float:
-    """The distance that the usual rows stay within; infinite if there is no telling."""
-    known = distances[~np.isnan(distances)]
-    if len(known) < _FEWEST:
-        return np.inf
-    return float(np.quantile(known, _USUAL_ROWS)) or np.inf
+_CHUNK_CELLS = 500_000  # 2 MB, so that no copy of the whole sample is made
 
 
 @dataclass(frozen=True)
@@ -46,9 +36,9 @@ def screen(X: Matrix, space: Space) -> tuple[Matrix, GlitchLimits | None]:
         rows = np.flatnonzero(~np.isnan(X[:, block]).all(axis=1))
         centre[block] = middle(X[rows[:: 1 + len(rows) // _CENTRE_ROWS], block])
     radii = np.concatenate([_radii(part, centre, space) for part in np.array_split(X, X.size // _CHUNK_CELLS + 1)])
-    usual = np.array([_usual(column) for column in radii.T], np.float32)
+    usual = np.array([usual_distance(column) for column in radii.T], np.float32)
     limits = np.full(len(usual), np.inf, np.float32)
-    for attribute in np.flatnonzero((radii > _FAR * usual).any(axis=0)).tolist():
+    for attribute in np.flatnonzero((radii > FAR * usual).any(axis=0)).tolist():
         limits[attribute] = _limit(radii / usual, attribute) * usual[attribute]
     omitted = radii > np.minimum(limits, _GROSS * usual)
     return _without(X, omitted, space), GlitchLimits(space, centre, limits) if np.isfinite(limits).any() else None
@@ -60,15 +50,15 @@ def _limit(radii: Array, attribute: int) -> float:
     A far value is real if it continues the attribute's tail, or if its row is unusual in other attributes too.
     """
     own = radii[:, attribute]
-    far, others = own[own > _FAR], np.delete(radii[own > _FAR], attribute, axis=1)
+    far, others = own[own > FAR], np.delete(radii[own > FAR], attribute, axis=1)
     unusual, known = others > 1, ~np.isnan(others)
     # Rows of a group are unusual in the same attributes, even if those are few of all.
     shared = (unusual.sum(axis=0) >= _SMALLEST_GROUP) & (unusual.sum(axis=0) > known.sum(axis=0) / 2)
     real = unusual[:, shared].any(axis=1) | (unusual.sum(axis=1) > np.maximum(known.sum(axis=1) / 2, 1))
-    reach = max(own[own <= _FAR].max(), far[real].max(initial=0))
+    reach = max(own[own <= FAR].max(), far[real].max(initial=0))
     for radius in np.sort(far):
         if radius > _VOID * reach:
-            return float(max(_FAR, np.sqrt(_VOID) * reach))
+            return float(max(FAR, np.sqrt(_VOID) * reach))
         reach = max(reach, radius)
     return np.inf
 

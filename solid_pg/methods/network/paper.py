@@ -16,11 +16,11 @@ from solid_pg.methods.space import Matrix, Space, Tick
 ACTIVATIONS = {2: ("linear", "linear"), 4: ("tanh", "linear", "tanh", "linear")}
 """Of D-k-D and D-h-k-h-D, by their number of weight layers."""
 
-_CELLS = 6_000_000
-_BATCH = 128
+_CELLS = 6_000_000  # 24 MB, of which training holds a few copies
+_BATCH = 128  # a row costs a quarter more in batches of 64, and little less in larger ones
 _STEPS = 2_000  # with _WORK, bounds the time of training
 _WORK = 1e10
-_FEEDBACK_ROUNDS = 20
+_FEEDBACK_ROUNDS = 20  # a loop that shrinks its error by a fifth each round is then within 1%
 
 
 @dataclass(frozen=True)
@@ -86,9 +86,9 @@ def descend(layers: Layers, rows: Array, rate: float, rng: np.random.Generator, 
     cost = _BATCH * (sum(weight.size for weight in layers.weights) + 64 * rows.shape[1])
     steps = int(np.clip(_WORK / cost, 200, _STEPS))
     trained = layers.copy()
-    optimiser = Adam(trained)
+    optimiser = Adam(trained.parameters)
     for step in range(steps):
-        tick(f"training the layers, {100 * step // steps}%")
+        tick(f"training the network, {100 * step // steps}%")
         batch = rows if len(rows) <= _BATCH else rows[rng.integers(len(rows), size=_BATCH)]
         optimiser.step(loss_and_gradient(trained, batch)[1], rate * (1 - step / steps))
     return min(layers, trained, key=lambda candidate: loss_and_gradient(candidate, rows)[0])
@@ -110,7 +110,7 @@ def fit_paper(
     layers = _train(trial.shown, hidden, min(dims, size), rng, tick)
     fills = []
     for part in np.array_split(trial.shown, rows.size // 200_000 + 1):
-        tick("measuring held-out cells")
+        tick("testing the estimates")
         fills.append(feed_back(layers, part, limits))
     errors = heldout.mean_by_attribute([trial], [trial.misses(np.concatenate(fills)) ** 2], space) * scale**2
     mean_errors = heldout.mean_by_attribute([trial], [trial.truth**2], space) * scale**2

@@ -10,7 +10,7 @@ from solid_pg.methods.arrays import Array, Mask
 
 T = TypeVar("T")
 
-_BATCH_CELLS = 200_000
+_BATCH_CELLS = 200_000  # under 2 MB of solutions, which stay in a core's cache
 # Up to this many patterns, their solutions are likely to be cached, so a batch of one pattern costs little.
 _FEW_PATTERNS = 64
 # The cells of its rows' solutions, from which such a batch pays: with few patterns, and with more.

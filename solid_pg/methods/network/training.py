@@ -14,7 +14,7 @@ from solid_pg.methods.network.paper import Popov, fit_paper
 from solid_pg.methods.network.prediction import Prediction
 from solid_pg.methods.space import Matrix, Space, Tick
 
-_CHUNK_CELLS = 1_000_000
+_CHUNK_CELLS = 1_000_000  # with the next, bounds the memory of a prediction on wide rows and on narrow ones
 _CHUNK_ROWS = 4_096
 
 

@@ -121,7 +121,7 @@ def test_a_build_reports_its_choices_and_needs_a_key_and_a_fit(db):
     index(db)
     c, width, candidates, recall = db.execute("SELECT c, code_width, candidates, recall FROM solid.indexes").fetchone()
     assert 0.1 <= c <= 1 and 2 <= width <= 17 and candidates >= 10 and recall >= 0.95
-    assert "encoded 60 rows" in heard
+    assert "items: prepared 60 rows" in heard
     assert f"recall@10 against exact search is {recall:.2f}" in heard[-1]
     assert one(db, "SELECT count(*) FROM (TABLE items EXCEPT TABLE keyless) changed") == 0
 

@@ -270,8 +270,8 @@ def test_a_client_runs_the_same_jobs(bare_db):
     client = PsycopgDatabase(bare_db, lambda _: None)
     standalone.fit(client, "t")
     with standalone.opened(client, "t") as relation:
-        jobs.run(client, "join", relation, {"target": "pairs", "k": 2, "queries": "q"})
-        jobs.run(client, "duplicates", relation, {"target": "groups"})
+        jobs.join(client, relation, "pairs", k=2, queries="q")
+        jobs.find_duplicates(client, relation, "groups")
     assert bare_db.execute("SELECT query_id, id, rank FROM pairs").fetchall() == [(9, 2, 1), (9, 1, 2)]
     assert column(bare_db, "SELECT id FROM groups") == [3, 4]
 

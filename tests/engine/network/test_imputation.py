@@ -1,6 +1,7 @@
 import pytest
 
 from tests.engine.shop import ATTRIBUTES, make_items, own_database, vectors
+from tests.engine.stocked import stock
 from tests.queries import column, one
 
 
@@ -135,3 +136,11 @@ def test_every_type_of_column_is_filled(db):
         assert eighties == pytest.approx([80] * 7, abs=3)
         assert db.execute(f"SELECT small, share FROM {filled} WHERE id = 2").fetchone() == (100, 100)
         assert one(db, f"SELECT x FROM {filled} WHERE id = 3") == pytest.approx(80, abs=3)
+
+
+@pytest.mark.parametrize("procedure", ["solid_impute_table", "solid_embed_table"])
+def test_a_temporary_table_does_not_take_the_rows(db, procedure):
+    stock(db)
+    db.execute(f"CALL solid_train_aann('items', hidden => 0); CALL {procedure}('items', 'pg_temp.written')")
+    db.execute(f"CALL {procedure}('items', 'written')")
+    assert one(db, "SELECT count(*) FROM public.written") == one(db, "SELECT count(*) FROM pg_temp.written") == 60

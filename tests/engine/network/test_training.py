@@ -94,7 +94,7 @@ def test_training_reports_progress_and_a_failed_one_leaves_the_old_network(db):
     heard = notices(db)
     report_every_step(db)
     db.execute(f"CALL solid_train_aann('items', {FEW})")
-    assert {"measuring photo", "filling gaps"} <= set(heard)
+    assert heard.count("items: measuring photo") == heard.count("items: testing the estimates") == 1
     before = vectors(db, MAP)
     for options, message in {
         "dims => 0": "dims is 0",
