@@ -10,6 +10,8 @@ from solid_pg.engine.attributes.series import Series
 from solid_pg.engine.db.numerals import number_lists
 from solid_pg.methods.space import Matrix
 
+_FARTHEST_SINGLE = 100  # scales from the origin, at which single precision keeps five digits of a difference
+
 
 def _nested(x: str) -> str:
     return f"pg_catalog.array_ndims({x}) OPERATOR(pg_catalog.>) 1"
@@ -42,7 +44,9 @@ class Array(Series):
 
     def _needs_doubles(self, magnitude: float, scale: float) -> bool:
         """Unlike a vector, an array can hold small differences far from the origin."""
-        return (self.metric != "cosine" and magnitude > 100 * scale) or super()._needs_doubles(magnitude, scale)
+        return (self.metric != "cosine" and magnitude > _FARTHEST_SINGLE * scale) or super()._needs_doubles(
+            magnitude, scale
+        )
 
     def field_type(self, members: int) -> np.dtype[Any]:
         return sent_array(">f8", self.width)

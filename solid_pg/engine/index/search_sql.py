@@ -39,6 +39,10 @@ _WIDEST_BEAM, _LONGEST_WALK = 1_000, 20_000
 # The share of the weight that a query can move between attributes before the graph is no guide. It is less if an
 # attribute does not count at all, since a row that is far in that one alone is then an exact match.
 _MOST_SHIFT, _MOST_DROPPED = 0.35, 0.1
+# Within those limits a search starts wider, twice as wide for a tenth of the weight, which spares it a failed round.
+_WIDER_PER_SHIFT = 10
+# From one round to the next. All the failed rounds together then cost under half of the last.
+_WIDER = 3
 # A beam of one width misses more in a larger graph, so it widens by this power of the table's growth.
 _GROWTH = 0.5
 # A plan made for one query skips the attributes that do not count. From this many rows, that repays the planning.
@@ -145,7 +149,7 @@ BEGIN
     IF num_nonnulls(shift, filter, candidates) > 0 OR exact OR {"true" if design.packing.customs else restricted} THEN
         IF graph IS NULL AND shift > 0 THEN
             usual := CASE WHEN shift < CASE WHEN 0 = ANY (w) THEN {_MOST_DROPPED} ELSE {_MOST_SHIFT} END
-                          THEN usual * (1 + 10 * shift) END;
+                          THEN usual * (1 + {_WIDER_PER_SHIFT} * shift) END;
         END IF;
         -- Filters, policies and metrics may rely on the caller's schemas.
         ignored := set_config('search_path', concat_ws(', ', 'pg_catalog', NULLIF(caller_path, '')), true);
@@ -172,7 +176,7 @@ BEGIN
         IF FOUND THEN
             RETURN;
         END IF;
-        n := 3 * n;
+        n := {_WIDER} * n;
         -- Only the first round is distrusted for answers that lie farther off than any that the build saw.
         reach := NULL;
     END LOOP;

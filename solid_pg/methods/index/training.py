@@ -16,7 +16,9 @@ from solid_pg.methods.network.heldout import ragged_shares, units_of
 from solid_pg.methods.recall import USUAL_K, blank, recall
 from solid_pg.methods.space import Matrix, Space, Tick
 
-_QUERIES = 300  # bounds the matrices of distances, one for each trial
+# These bound the time of a trial, and its matrix of distances. The cells are rows * attributes.
+_QUERIES, _TRIAL_ROWS, _TRIAL_CELLS = 300, 3_000, 60_000
+_CODE_ROWS = 4_000  # that trial has a third of the queries
 # Shares of a fill's variance. At 0, rows filled with typical values crowd every answer. At 1, true neighbours with
 # gaps are pushed out, because the errors of two near rows are alike and partly cancel.
 _DOUBT_GRID = (0.1, 0.2, 0.35, 0.6, 1.0)
@@ -68,11 +70,11 @@ def train(
     network = _distilled(rows, basis, seed, rng, tick) if len(rows) > 1 else student.untrained(basis)
     angles = np.array([omitted_angle(X, rows, basis, i) for i in range(len(basis.vectors))], np.float32)
     encoder = Encoder(basis, network, np.full(count, np.sqrt(NEUTRAL_DOUBT), np.float32), angles)
-    head = slice(min(3_000, 60_000 // len(basis.order)))
+    head = slice(min(_TRIAL_ROWS, _TRIAL_CELLS // len(basis.order)))
     c = _choose_doubt(encoder, rows[head], residuals[head], rng, tick)
     shares = c + BIAS * dependence(rows[head], network.estimate(rows[head], basis).fills, basis)
     encoder = replace(encoder, doubts=np.sqrt(shares, dtype=np.float32))
-    return Coder(encoder, choose_code(basis, encoder.encode(X[:4_000]), tick)), c
+    return Coder(encoder, choose_code(basis, encoder.encode(X[:_CODE_ROWS]), tick)), c
 
 
 def _distilled(rows: Matrix, basis: Basis, seed: int, rng: np.random.Generator, tick: Tick) -> student.Student:
@@ -120,6 +122,7 @@ def _examples(rows: Matrix, known: Estimates, units: Array, basis: Basis, rng: n
         below = examples[:, start : start + slots - 1].cumsum(axis=1) < rng.random((total, 1))
         examples[:, start : start + slots] = np.eye(slots)[below.sum(axis=1)]
 
+    # Stored rows, rows to come and queries count about alike. The last kind is the rare query that gives little.
     kind = rng.choice(4, size=(total, 1), p=(0.3, 0.3, 0.35, 0.05))
     shares = np.where(kind == 3, rng.uniform(0.6, 1, (total, 1)), rng.uniform(0.05, 0.5, (total, 1)))
     hidden = (rng.random((total, units[-1] + 1), dtype=np.float32) < shares)[:, units]
@@ -131,7 +134,7 @@ def _examples(rows: Matrix, known: Estimates, units: Array, basis: Basis, rng: n
 def omitted_angle(X: Matrix, rows: Matrix, basis: Basis, i: int) -> float:
     """Half the usual angle between what the axes omit of two near rows."""
     projection = basis.projections[i]
-    centred = X[:3_000, basis.space.blocks[basis.vectors[i]]] - projection.centre
+    centred = X[:_TRIAL_ROWS, basis.space.blocks[basis.vectors[i]]] - projection.centre
     centred = centred[~np.isnan(centred).any(axis=1)]
     if projection.axes is None or len(centred) <= 2 * USUAL_K:
         return np.pi / 4

@@ -9,7 +9,7 @@ import numpy as np
 
 from solid_pg.methods.arrays import Array
 from solid_pg.methods.join.ranking import NONE, Batches, Ranker, best, places_in_runs, rows_of
-from solid_pg.methods.join.shortcut import TRIAL_QUERIES, Shortcut
+from solid_pg.methods.join.shortcut import POOL_PER_ANSWER, TRIAL_QUERIES, Shortcut
 from solid_pg.methods.join.workers import Workers, split
 
 # Up to this many pairs, measuring them all costs no more than a trial and a search.
@@ -81,7 +81,11 @@ class Searcher:
         distance = self.ranker.distance
         # Of identical rows only the first can be answers, and one more if the query is among them.
         rows = rows[places_in_runs(distance.identities[rows]) <= k]
-        few = len(queries) <= TRIAL_QUERIES or len(queries) * len(rows) <= _SCANNED_PAIRS or len(rows) <= 16 * k
+        few = (
+            len(queries) <= TRIAL_QUERIES
+            or len(queries) * len(rows) <= _SCANNED_PAIRS
+            or len(rows) <= POOL_PER_ANSWER * k
+        )
         if not self.exact and not few and self.suggest and self.only_suggested:
             suggested, parts = self.suggest(rows), split(queries, _BATCH_PAIRS // k)
             work = self.workers.each(lambda part: self.ranker.among(part, suggested[rows.searchsorted(part)], k), parts)

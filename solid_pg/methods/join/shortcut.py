@@ -22,6 +22,8 @@ TRIAL_QUERIES = 256
 _RECALL_OF_CODES, _RECALL = 0.99, 0.975
 # A trial's truth is the best of this many candidates, of which the last three quarters must add next to nothing.
 _POOL = 512
+POOL_PER_ANSWER = 16
+"""For a large k, so that the first quarter still holds four candidates for each answer."""
 _MOST_POOLED = 8_000_000  # bounds a trial's memory
 # A radius that fewer of a trial's pairs are within is widened, so that there is something to judge by.
 _FEWEST_PAIRS = 32
@@ -93,7 +95,7 @@ class Shortcut:
         least = Effort(max(_FEWEST_LEAVES, 4 * k // self._cells.size), k + 1 + k // 2)
         if self._suggested is not None and radius == 0:
             return least
-        pool, shuffled = max(_POOL, 16 * k), self._rng.permutation(queries)
+        pool, shuffled = max(_POOL, POOL_PER_ANSWER * k), self._rng.permutation(queries)
         while True:
             trial = shuffled[: np.clip(_MOST_POOLED // pool, 1, TRIAL_QUERIES)]
             parts = self._parts(trial, Effort(self._cells.count, pool))
