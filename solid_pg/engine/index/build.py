@@ -116,6 +116,8 @@ def restorer(
         *settings.candidates,
         *settings.reaches,
         settings.unstored,
+        settings.near_candidates,
+        settings.near_reach,
         settings.extent,
         settings.table_rows,
     ):
@@ -157,7 +159,8 @@ def _write_objects(db: Backend, design: Design) -> None:
     write_weights(functions, design.attributes, query.names, normalise=True)
     EncoderSql(design, query).write(db)
     SideTable(design).create(db)
-    write_measure(design, query)
+    if design.measured or design.relation.kind == "p":
+        write_measure(design, query)
     write_filter(design)
     if design.labels:
         write_matched(design)

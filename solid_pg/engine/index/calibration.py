@@ -1,7 +1,6 @@
 """How many candidates a search starts with, and the recall that it then has: both from running the real search."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -14,15 +13,14 @@ from solid_pg.engine.index.statements import CHECKED
 
 # Of a single round. Its sampling error must fit between this and 0.95.
 _TARGET = 0.975
+# For the queries that get fewer candidates. It is stricter, so that all together still reach the target. They must be a
+# third of the trial's, or they would be too few to tell.
+_NEAR_TARGET, _NEAR_SHARE = 0.99, 1 / 3
 _CANDIDATES = (20, 28, 40, 56, 80, 112, 160, 224, 320, 448, 640, 900)  # steps of root 2, under ef_search's limit
 # Each query costs an exact search, so a large table gets fewer.
 _FEWEST_QUERIES, _MOST_QUERIES, _SCANNED_ROWS = 40, 150, 8_000_000
 # Fewer rows than this say nothing of how a larger table will behave.
 _FEWEST_ROWS = 300
-# A graph that misses the target but reaches this has good codes and poor links, so a slower build can mend it.
-_NEARLY = 0.9
-# In a smaller table, a search with hundreds of candidates would scan anyway.
-_REBUILT_ROWS = 15_000
 # The first rows of a distant group each attach to another part of the graph, and the later ones never link to them.
 # So a query scans if it lies this many times as far out as all but a thousandth of the rows.
 _DISTANT = 2
@@ -47,6 +45,8 @@ class Trial:
         picked = db.rows(f"SELECT s.ctid::text FROM {design.side} s WHERE {having} ORDER BY {order} LIMIT {count}")
         self._places = [row["ctid"] for row in picked]
         self._altered = altered
+        self._judged = list(range(len(picked)))
+        self._found: dict[int, list[list[float]]] = {}
         self.exact = self._search(exact=True)
 
     def _search(self, *, exact: bool = False, candidates: int | None = None) -> list[list[float]]:
@@ -78,20 +78,40 @@ class Trial:
         # Others may delete a row between two searches.
         return [found.get(place + 1, []) for place in range(len(self._places))]
 
+    def _pairs(self, candidates: int | None) -> list[tuple[list[float], list[float]]]:
+        """For each query that has answers, the distances that the search found and the exact ones."""
+        found = self._found.get(candidates or 0) or self._search(candidates=candidates)
+        if candidates:
+            self._found[candidates] = found
+        return [(found[i], self.exact[i]) for i in self._judged if found[i] and self.exact[i]]
+
+    def _counts(self, least: int) -> list[int]:
+        return [count for count in _CANDIDATES if least <= count <= self._rows / 4]
+
     def recall(self, candidates: int | None = None) -> float | None:
         """The share of the answers that are as near as the last of an exact search."""
-        pairs = zip(self._search(candidates=candidates), self.exact, strict=True)
-        hits = [distance <= exact[-1] for found, exact in pairs if exact for distance in found]
+        hits = [distance <= exact[-1] for found, exact in self._pairs(candidates) for distance in found]
         return float(np.mean(hits)) if hits else None
 
     def candidates(self, least: int = 0) -> int | None:
         """The fewest that reach the target, or None if the graph is no shortcut."""
-        counts = (count for count in _CANDIDATES if least <= count <= self._rows / 4)
-        return next((count for count in counts if (self.recall(count) or 0) >= _TARGET), None)
+        return next((count for count in self._counts(least) if (self.recall(count) or 0) >= _TARGET), None)
 
-    def poorly_linked(self) -> bool:
-        """Whether the widest search comes near the target without reaching it."""
-        return self._rows >= _REBUILT_ROWS and _NEARLY <= (self.recall(_CANDIDATES[-1]) or 0) < _TARGET
+    def keep_hardest(self, reach: float) -> None:
+        """From now on, judge only the queries that took a value from another row and have answers beyond `reach`."""
+        self._judged = [i for i in self._judged if i % 2 and max(self.exact[i], default=0) > reach]
+
+    def near(self, least: int, most: float) -> tuple[int, float] | tuple[None, None]:
+        """The fewest candidates that suffice where the answers lie near, and how near that is.
+
+        The graph serves a query well if it is like the stored rows, and such a query has near answers.
+        """
+        for count in (count for count in self._counts(least) if count <= most):
+            judged = sorted((found[-1], np.less_equal(found, exact[-1]).mean()) for found, exact in self._pairs(count))
+            passing = np.flatnonzero(np.cumsum([recall - _NEAR_TARGET for _, recall in judged]) >= 0)
+            if len(passing) and passing[-1] >= _NEAR_SHARE * len(judged):
+                return count, judged[passing[-1]][0]
+        return None, None
 
     @property
     def reach(self) -> float | None:
@@ -108,12 +128,18 @@ def calibrated(db: Backend, design: Design, rows: int) -> tuple[IndexSettings, T
     if rows < _FEWEST_ROWS:
         return settings, main
     trials = [main, *(Trial(db, design, graph, rows) for graph in design.graphs[1:])]
-    candidates = [trial.candidates() for trial in trials]
-    for place, (graph, trial) in enumerate(zip(design.graphs, trials, strict=True)):
-        if not candidates[place] and trial.poorly_linked():
-            db.notice(f"{design.relation.label}: the graph misses some rows; building it again, more slowly")
-            db.elevated(partial(SideTable(design).rebuild_thoroughly, db, graph))
-            candidates[place] = trial.candidates()
-    reaches = [trial.reach for trial in trials]
-    unstored = candidates[0] and Trial(db, design, design.graphs[0], rows, altered=True).candidates(candidates[0])
-    return replace(settings, table_rows=rows, candidates=candidates, unstored=unstored, reaches=reaches), main
+    candidates, reaches = [trial.candidates() for trial in trials], [trial.reach for trial in trials]
+    unstored = count = reach = None
+    if least := candidates[0]:
+        altered = Trial(db, design, design.graphs[0], rows, altered=True)
+        unstored = altered.candidates(least)
+        # A first round that saves less than half is not worth the times that it fails.
+        count, reach = altered.near(least, (unstored or np.inf) / 2)
+        if (
+            unstored and reach is not None
+        ):  # The easy queries no longer get that far, and cannot make up for the others.
+            altered.keep_hardest(reach)
+            # Short of the target, the widest search still comes near it, for a part of the scan's cost.
+            unstored = altered.candidates(unstored) or _CANDIDATES[-1]
+    settings = replace(settings, table_rows=rows, candidates=candidates, reaches=reaches)
+    return replace(settings, unstored=unstored, near_candidates=count, near_reach=reach), main

@@ -4,6 +4,7 @@ It sketches the query, and asks a graph for more and more candidates until a rou
 cost as much as the scan of the sketches, it scans.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from textwrap import indent
@@ -32,7 +33,7 @@ OPTIONS = {
 
 # A candidate costs about as much as scanning 25 sketches, and a search may need several rounds.
 _SKETCHES_PER_CANDIDATE = 50
-# A sketch that must be joined to its row costs about three times as much.
+# A sketch that must be joined to its row, for a filter or to measure a set, costs about three times as much.
 _JOINED = 3
 # pgvector's limit for ef_search, and its default limit for an iterative scan.
 _WIDEST_BEAM, _LONGEST_WALK = 1_000, 20_000
@@ -104,13 +105,29 @@ END IF;"""
         )
         return f"""usual := CASE WHEN FOUND OR graph > 0 THEN ({counts})[COALESCE(graph, 0) + 1]
     ELSE {literal(settings.unstored)} END
-    * greatest(stored / {max(settings.table_rows, 1)}, 1) ^ {_GROWTH} * greatest(k, {CHECKED}) / {CHECKED + 1};
+    * {self._growth};
 reach := ({reaches})[COALESCE(graph, 0) + 1];"""
+
+    @property
+    def _growth(self) -> str:
+        rows = max(self._design.settings.table_rows, 1)
+        return f"greatest(stored / {rows}, 1) ^ {_GROWTH} * greatest(k, {CHECKED}) / {CHECKED + 1}"
+
+    def _near_round(self) -> str:
+        """A cheaper round for an unstored query. If it fails, the search leaps to where it would have begun."""
+        settings = self._design.settings
+        if not settings.near_candidates:
+            return ""
+        return f"""IF (shift > 0) IS NOT TRUE AND candidates IS NULL THEN
+    usual := {settings.near_candidates} * {self._growth};
+    reach := {literal(float(settings.near_reach or 0))};
+    leap := {literal(settings.unstored / settings.near_candidates if settings.unstored else math.inf)};
+END IF;"""
 
     def _body(self) -> str:
         design, steps, most = self._design, self._steps, limits.NEIGHBOURS
         own = ", ".join(f"own_{column}" for column in design.sketch_columns)
-        variables = self._shared | dict.fromkeys(("shift", "stored", "matching", "widest"), FLOAT)
+        variables = self._shared | dict.fromkeys(("shift", "stored", "matching", "widest", "leap"), FLOAT)
         variables |= {"graph": "integer", "answers": "bigint"} | dict.fromkeys(
             ("filtered", "beam", "walk", "ignored"), "text"
         )
@@ -133,6 +150,7 @@ BEGIN
     FROM {design.side} s WHERE s.digest = identity ORDER BY {design.key_list("s")} LIMIT 1;
     {_nested(self._first_round(), 1)}
     IF NOT FOUND THEN
+        {_nested(self._near_round(), 2)}
         SELECT * INTO {own} FROM {design.name("encode")}(q);
         IF NOT FOUND THEN
             {resume}
@@ -145,7 +163,7 @@ BEGIN
     {_nested(steps.prepare(), 1)}
 
     n := usual;
-    widest := least(stored / {_SKETCHES_PER_CANDIDATE}, {_LONGEST_WALK});
+    widest := least(stored * {_JOINED if design.opaque else 1} / {_SKETCHES_PER_CANDIDATE}, {_LONGEST_WALK});
     IF num_nonnulls(shift, filter, candidates) > 0 OR exact OR {"true" if design.packing.customs else restricted} THEN
         IF graph IS NULL AND shift > 0 THEN
             usual := CASE WHEN shift < CASE WHEN 0 = ANY (w) THEN {_MOST_DROPPED} ELSE {_MOST_SHIFT} END
@@ -176,9 +194,12 @@ BEGIN
         IF FOUND THEN
             RETURN;
         END IF;
-        n := {_WIDER} * n;
-        -- Only the first round is distrusted for answers that lie farther off than any that the build saw.
-        reach := NULL;
+        EXIT WHEN n * leap > widest;
+        n := n * COALESCE(leap, {_WIDER});
+        usual := usual * COALESCE(leap, 1);
+        -- Only the first full round is distrusted for answers that lie farther off than any that the build saw.
+        reach := CASE WHEN leap IS NOT NULL THEN {literal(design.settings.reaches[0])}::real END;
+        leap := NULL;
     END LOOP;
 
     ignored := pg_catalog.set_config('enable_sort', 'on', true);

@@ -26,6 +26,9 @@ class IndexSettings(Settings):
     """The same for a query that is no stored row, in the main graph."""
     reaches: list[float | None]
     """For each graph, the greatest distance of an answer when `candidates` was measured."""
+    near_candidates: int | None = None
+    near_reach: float | None = None
+    """An unstored query first tries these fewer candidates, which suffice if its answers lie within this reach."""
     extent: float | None = None
     """A query whose sketch is longer than this lies far outside the rows that the build saw."""
     recall: float | None = None

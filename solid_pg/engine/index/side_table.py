@@ -17,9 +17,6 @@ THIS_XACT = "pg_current_xact_id()::text::bigint"
 _PARALLEL_ROWS = 5_000  # a smaller graph is built too quickly to need workers
 # Above what pgvector holds for a node, beside its vector, while it builds.
 _NODE_BYTES = 1_200
-# Rows in tight groups of more than pgvector's default of 64 link only to each other. On film titles with their ratings,
-# searches then missed 5% of the neighbours however wide they were, and 1% with this.
-_THOROUGH = 400
 _NO_SHARED_MEMORY = ("53100", "53200")
 # Up to this size a row is sure to fit in a page beside its key, so its vectors can be stored ready for use.
 _PLAIN_BYTES = 4_000
@@ -94,12 +91,7 @@ class SideTable:
         )
         db.rows(f"GRANT SELECT ON {self.name} TO PUBLIC")
 
-    def rebuild_thoroughly(self, db: Backend, graph: Graph) -> None:
-        db.rows(f"DROP INDEX {self._design.name(graph.column)}")
-        self._build_graph(db, graph, f"WITH (ef_construction = {_THOROUGH})")
-
-    def _build_graph(self, db: Backend, graph: Graph, options: str = "") -> None:
-        name = ident(f"{self._design.functions.prefix}_{graph.column}")
+    def _build_graph(self, db: Backend, graph: Graph) -> None:
         opclass = f"{self._design.pgvector}.{graph.type}_{graph.metric}_ops"
         [facts] = db.rows(
             f"""SELECT count(*) AS codes, pg_size_bytes(current_setting('maintenance_work_mem')) AS allowed,
@@ -119,7 +111,7 @@ class SideTable:
             # PostgreSQL would pick workers by the table's bytes, and codes take few for the work of their graph.
             db.rows(f"ALTER TABLE {self.name} SET (parallel_workers = {workers})")
             with changed(db.rows, {"maintenance_work_mem": f"{memory // 1024}kB"}):
-                db.rows(f"CREATE INDEX {name} ON {self.name} USING hnsw ({graph.column} {opclass}) {options}")
+                db.rows(f"CREATE INDEX ON {self.name} USING hnsw ({graph.column} {opclass})")
             db.rows(f"ALTER TABLE {self.name} RESET (parallel_workers)")
 
         if facts["codes"] > _PARALLEL_ROWS:

@@ -24,10 +24,16 @@ from solid_pg.methods.arrays import Array
 from solid_pg.methods.index import sketch
 from solid_pg.methods.index.basis import Basis
 from solid_pg.methods.index.sketch import Sketches
-from solid_pg.methods.recall import USUAL_K, recall
+from solid_pg.methods.recall import USUAL_K
 from solid_pg.methods.space import Matrix, Tick
 
-_QUERIES = 100  # enough to choose between two metrics
+_QUERIES = 200  # a pattern of gaps that one row in 50 has is nearly sure to be among them
+# A metric is judged by the candidates that hold this share of the true neighbours, as the build will judge the graph.
+_FOUND = 0.975
+# Under l1 a vector's doubt is two coordinates against up to 64, so filled rows crowd the candidates. Raising it to the
+# l1 length of an equal difference overshoots. On six synthetic tables, half of that did as well as any other share.
+_DOUBT_SHARE = 0.5
+_SCIPY_NAMES = {"l1": "cityblock", "l2": "sqeuclidean"}
 LARGEST_STRETCH = 0.05
 """Keeps a coordinate that was clipped at `basis.LARGEST` within the range of a halfvec."""
 
@@ -70,7 +76,9 @@ def _owners(basis: Basis, metric: str) -> Array:
 
 
 def choose_code(basis: Basis, sample: Sketches, tick: Tick) -> Code:
-    """The metric that puts more of the true neighbours first."""
+    """The metric that needs fewer candidates. The sample should be large, since crowding grows with the table."""
+    from scipy.spatial.distance import cdist
+
     queries = sample.take(slice(_QUERIES))
     truth = sketch.ranking(basis, queries, sample)
     np.fill_diagonal(truth, np.inf)
@@ -79,8 +87,7 @@ def choose_code(basis: Basis, sample: Sketches, tick: Tick) -> Code:
     prior = 0.01 * near.size + 1e-9
     apart = np.array([np.take_along_axis(d, near, axis=1).sum() for _, d in sketch.distances(basis, queries, sample)])
 
-    def tried(metric: str) -> tuple[float, Code]:
-        tick("choosing the graph's metric")
+    def fitted(metric: str) -> Code:
         power, owners = int(metric[1]), _owners(basis, metric)
         codes, probes = laid_out(basis, sample, metric), laid_out(basis, queries, metric, probe=True)
         norms = np.bincount(owners, (np.abs(codes[near] - probes[:, None]) ** power).sum(axis=(0, 1)))
@@ -92,13 +99,16 @@ def choose_code(basis: Basis, sample: Sketches, tick: Tick) -> Code:
             slopes *= [1 if basis.space.metrics[a] == "cosine" else 0.5 for a in basis.order]
         slopes[len(slopes) - len(basis.labels) :] = np.array(basis.mismatches) / 2
         stretch = (np.array(basis.reduced.weights) * slopes)[owners] ** (1 / power)
+        for place, projection in enumerate(basis.projections if metric == "l1" else (), len(basis.numbers)):
+            stretch[np.flatnonzero(owners == place)[-2:]] *= max(_DOUBT_SHARE * np.sqrt(projection.size / np.pi), 1)
         stretch /= stretch.max() or 1
-        stretch = np.where(stretch < 1e-6, 0, stretch * LARGEST_STRETCH).astype(np.float32)
-        codes *= stretch
-        order = np.array([(np.abs(codes - probe) ** power).sum(axis=1) for probe in probes * stretch]).reshape(
-            truth.shape
-        )
-        np.fill_diagonal(order, np.inf)
-        return recall(truth, order, USUAL_K), Code(metric, stretch)
+        return Code(metric, np.where(stretch < 1e-6, 0, stretch * LARGEST_STRETCH).astype(np.float32))
 
-    return max(map(tried, ("l2", "l1") if basis.vectors else ("l1",)), key=lambda trial: trial[0])[1]
+    def candidates(code: Code) -> float:
+        tick("choosing the graph's metric")
+        probes = laid_out(basis, queries, code.metric, probe=True) * code.stretch
+        order = cdist(probes, laid_out(basis, sample, code.metric) * code.stretch, _SCIPY_NAMES[code.metric])
+        ranks = [np.sort(row).searchsorted(row[wanted]) for row, wanted in zip(order, near[:, :USUAL_K], strict=True)]
+        return float(np.quantile(ranks, _FOUND)) if ranks else 0.0
+
+    return min(map(fitted, ("l2", "l1")), key=candidates) if basis.vectors else fitted("l1")

@@ -18,7 +18,8 @@ from solid_pg.methods.space import Matrix, Space, Tick
 
 # These bound the time of a trial, and its matrix of distances. The cells are rows * attributes.
 _QUERIES, _TRIAL_ROWS, _TRIAL_CELLS = 300, 3_000, 60_000
-_CODE_ROWS = 4_000  # that trial has a third of the queries
+# Each step of choosing the code then takes under a second. The cells are rows * attributes, and rows * coordinates.
+_CODE_ROWS, _CODE_CELLS = 20_000, (200_000, 4_000_000)
 # Shares of a fill's variance. At 0, rows filled with typical values crowd every answer. At 1, true neighbours with
 # gaps are pushed out, because the errors of two near rows are alike and partly cancel.
 _DOUBT_GRID = (0.1, 0.2, 0.35, 0.6, 1.0)
@@ -74,7 +75,8 @@ def train(
     c = _choose_doubt(encoder, rows[head], residuals[head], rng, tick)
     shares = c + BIAS * dependence(rows[head], network.estimate(rows[head], basis).fills, basis)
     encoder = replace(encoder, doubts=np.sqrt(shares, dtype=np.float32))
-    return Coder(encoder, choose_code(basis, encoder.encode(X[:_CODE_ROWS]), tick)), c
+    some = min(_CODE_CELLS[0] // len(basis.order), _CODE_CELLS[1] // rows.shape[1], _CODE_ROWS)
+    return Coder(encoder, choose_code(basis, encoder.encode(X[:some]), tick)), c
 
 
 def _distilled(rows: Matrix, basis: Basis, seed: int, rng: np.random.Generator, tick: Tick) -> student.Student:

@@ -1,26 +1,13 @@
-"""What only a large table gets. A client builds the index here, so the tests can lower the thresholds."""
+"""What only a large table gets. A client builds the index here, so that a test can lower the threshold."""
 
 import re
 
 import pytest
 
 from solid_pg.client import Table
-from solid_pg.engine.index import calibration, search_sql
+from solid_pg.engine.index import search_sql
 from tests.engine.stocked import COLUMNS, insert
-from tests.queries import column, notices
-
-
-def test_a_graph_that_nearly_passes_is_built_again(bare_db, monkeypatch):
-    bare_db.execute(f"CREATE TABLE items ({COLUMNS}, PRIMARY KEY (id)); {insert(1, 400)}")
-    graphs = "SELECT reloptions FROM pg_class WHERE relam = (SELECT oid FROM pg_am WHERE amname = 'hnsw')"
-    monkeypatch.setattr(calibration, "_REBUILT_ROWS", 0)
-    items = Table(bare_db, "items")
-    items.fit_and_index()
-    assert column(bare_db, graphs) == [None]
-    monkeypatch.setattr(calibration, "_TARGET", 1.1)
-    items.create_index()
-    assert column(bare_db, graphs) == [["ef_construction=400"]]
-    assert items.nearest(7, candidates=100) == items.nearest(7, exact=True)
+from tests.queries import notices
 
 
 @pytest.mark.core

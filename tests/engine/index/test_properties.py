@@ -105,3 +105,25 @@ def test_a_vector_alone_has_its_own_graph_and_finds_rows_that_lack_it(db):
     assert min(key for query, _ in searches for key, _ in table.search(query, 100)) < 2000
     db.execute("CALL solid_maintain(force => true)")
     assert one(db, "SELECT alone FROM solid.indexes") == ["a1"]
+
+
+def test_an_unstored_query_stops_at_a_small_round_only_if_its_answers_lie_near(db):
+    table = indexed(db, 2, 4_000, "narrow wide")
+    [row] = table.rows(1, "a0 IS NOT NULL AND a1 IS NOT NULL")
+    query = row | {"a0": json.dumps([x + 0.01 for x in json.loads(row["a0"])])}
+    exact = table.search(query, exact=True)
+
+    def search(reach):
+        """With a small round that has this reach, and none beyond it. A rename writes the search again."""
+        changed = json.dumps({"near_candidates": 60, "near_reach": reach, "unstored": None})
+        db.execute("UPDATE solid._parts SET settings = settings || %s::jsonb WHERE kind = 'index'", [changed])
+        db.execute("ALTER TABLE t RENAME a0 TO other; ALTER TABLE t RENAME other TO a0")
+        sketches = "SELECT pg_stat_get_xact_tuples_returned(side_table) FROM solid.indexes"
+        with db.transaction():
+            before = one(db, sketches)
+            return table.search(query), one(db, sketches) - before
+
+    near, read = search(2 * exact[-1][1])
+    assert read == 0 and len(set(near) & set(exact)) >= 9
+    far, read = search(exact[-1][1] / 2)
+    assert read >= 4_000 and far == exact
