@@ -16,6 +16,9 @@ _TARGET = 0.975
 # For the queries that get fewer candidates. It is stricter, so that all together still reach the target. They must be a
 # third of the trial's, or they would be too few to tell.
 _NEAR_TARGET, _NEAR_SHARE = 0.99, 1 / 3
+# The other queries then get up to this many times the candidates, to make up for what the first round loses. On wide
+# vectors, each further 0.01 of recall took twice the time.
+_MOST_RAISED = 2
 _CANDIDATES = (20, 28, 40, 56, 80, 112, 160, 224, 320, 448, 640, 900)  # steps of root 2, under ef_search's limit
 # Each query costs an exact search, so a large table gets fewer.
 _FEWEST_QUERIES, _MOST_QUERIES, _SCANNED_ROWS = 40, 150, 8_000_000
@@ -139,7 +142,6 @@ def calibrated(db: Backend, design: Design, rows: int) -> tuple[IndexSettings, T
             unstored and reach is not None
         ):  # The easy queries no longer get that far, and cannot make up for the others.
             altered.keep_hardest(reach)
-            # Short of the target, the widest search still comes near it, for a part of the scan's cost.
-            unstored = altered.candidates(unstored) or _CANDIDATES[-1]
+            unstored = min(altered.candidates(unstored) or _CANDIDATES[-1], _MOST_RAISED * unstored)
     settings = replace(settings, table_rows=rows, candidates=candidates, reaches=reaches)
     return replace(settings, unstored=unstored, near_candidates=count, near_reach=reach), main
