@@ -7,9 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from solid_pg.methods.arrays import Array
-from solid_pg.methods.join import blocking, gap
+from solid_pg.methods.join import blocking, coincidence, gap
 from solid_pg.methods.join.distances import MeasuredDistance
-from solid_pg.methods.join.measures import Labels, Numbers
 from solid_pg.methods.join.ranking import NONE, Pairs, distances_of, pairs, within
 from solid_pg.methods.join.search import Searcher, Sides
 from solid_pg.methods.space import Matrix
@@ -17,7 +16,6 @@ from solid_pg.methods.space import Matrix
 # More than most things have duplicates, so that a row's last neighbours are ordinary ones.
 _K = 10
 _SUGGESTED = 4  # fewer than _K, since the cells propose candidates too
-_SAMPLED_PAIRS = 10_000  # tells a share of 1% to within a tenth
 
 
 class Duplicates(NamedTuple):
@@ -49,12 +47,16 @@ def find(searcher: Searcher, distance: MeasuredDistance, radius: float | None) -
     distances = distances_of(answers)
     present = np.column_stack([m.present for m, w in zip(distance.measures, distance.weights, strict=True) if w])
     patterns, known = _numbered(np.packbits(present, axis=1)), present @ distance.weights[distance.weights > 0]
-    if radius is None and _twins_by_chance(distance, everyone, searcher.groups) < _K:
+    if radius is None and coincidence.twins_by_chance(distance, everyone, searcher.groups) < _K:
         near = pairs(rows, answers, np.inf)
         ends = np.sort([near.queries, near.rows], axis=0)
         _, once = np.unique(ends[0] * count + ends[1], return_index=True)
-        for further in gap.radii_in_gaps(near.distances[once].astype(np.float64), distances[:, 0], distances[:, -1]):
-            if _chained(_grouped(pairs(rows, answers, further), patterns, known)[rows]):
+        apart = np.sort(near.distances[once]).astype(np.float64)
+        for further in gap.radii_in_gaps(apart, distances[:, 0], distances[:, -1]):
+            links = pairs(rows, answers, further)
+            if coincidence.chained(_grouped(links, patterns, known)[rows], _K + 1):
+                break
+            if not gap.is_wide(apart, further) and coincidence.in_series(distance, links):
                 break
             radius = further
     reach = radius or 0.0
@@ -71,26 +73,6 @@ def find(searcher: Searcher, distance: MeasuredDistance, radius: float | None) -
     members = np.flatnonzero(np.isfinite(nearest[leaders]))
     _, starts, numbers = np.unique(groups[leaders[members]], return_index=True, return_inverse=True)
     return Duplicates(everyone[members], np.argsort(np.argsort(starts))[numbers] + 1, nearest[leaders[members]], radius)
-
-
-def _twins_by_chance(distance: MeasuredDistance, rows: Array, groups: Array) -> float:
-    """How many others would equal a row if its labels and numbers were independent. Among many, near means nothing."""
-    first, second = np.random.default_rng(0).choice(rows, (2, _SAMPLED_PAIRS, 1))
-    agreeing = [
-        float(np.mean(~(measure.between(first, second) > 0))) if isinstance(measure, Labels | Numbers) else 0.0
-        for measure, weight in zip(distance.measures, distance.weights, strict=True)
-        if weight
-    ]
-    return float(len(rows) * np.mean(groups[first] == groups[second]) * np.prod(agreeing))
-
-
-def _chained(groups: Array) -> bool:
-    """Whether over a quarter of the linked rows are in groups too large for duplicates.
-
-    Labels and ratings give distances in steps, and so gaps. Beyond one, each row is a step from the next.
-    """
-    sizes = np.bincount(groups)
-    return bool(4 * sizes[sizes > _K + 1].sum() > sizes[sizes > 1].sum())
 
 
 def _numbered(rows: Array) -> Array:

@@ -28,13 +28,20 @@ _FIRST = 20
 def radii_in_gaps(pairs: Floats, nearest: Array, farthest: Array) -> Iterator[float]:
     """In ascending order: beyond one gap there may be looser duplicates, and then another gap.
 
-    `pairs` are the distances from rows to their few nearest, each pair once. `nearest` and `farthest` are each
-    row's first and last of those.
+    `pairs` are the distances from rows to their few nearest, each pair once and sorted. `nearest` and `farthest`
+    are each row's first and last of those.
     """
-    pairs, nearest, farthest = np.sort(pairs), np.sort(nearest), np.sort(farthest)
+    nearest, farthest = np.sort(nearest), np.sort(farthest)
     radius = 0.0
     while further := _gap(pairs[pairs > radius], nearest[nearest > radius], farthest[farthest > radius]):
         yield (radius := further)
+
+
+def is_wide(pairs: Floats, radius: float) -> bool:
+    """Whether the pause at `radius` lasts while the distance doubles. Steps leave no wider gap than from one to two."""
+    last = pairs[_count(pairs, radius) - 1]
+    starts = last / _STEP ** np.arange(np.log(2) / np.log(_STEP))
+    return bool((_count(pairs, 2 * _STEP * starts) < 2**_PAUSED * _count(pairs, starts)).any())
 
 
 def _count(distances: Floats, radius: Array | float) -> Array:

@@ -184,6 +184,26 @@ def test_steps_of_a_grade_are_not_taken_for_duplicates(rows, grades):
     assert all(len(np.unique(X[group], axis=0)) == 1 for group in groups)
 
 
+def survey(seed):
+    """Respondents by year, age, schooling, score and sex. Many are a year of age apart, and equal otherwise."""
+    rng = np.random.default_rng(seed)
+    return rng.integers([8, 70, 10, 8, 2], size=(8000, 5)) / [2.5, 23, 3, 2.5, 0.5]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_respondents_a_year_apart_are_no_duplicates(seed):
+    X = survey(seed)
+    groups, radius = groups_of(X)
+    assert radius is None
+    assert all(len(np.unique(X[group], axis=0)) == 1 for group in groups)
+
+
+def test_copies_that_all_differ_in_one_number_are_duplicates_if_the_gap_is_wide():
+    X = np.random.default_rng(0).normal(size=(2000, 8)).round(1)
+    groups, _ = groups_of(np.vstack([X, X[:100] + 0.1 * np.eye(8)[0]]))
+    assert groups == [[i, 2000 + i] for i in range(100)]
+
+
 def test_a_sparse_row_joins_one_group_and_bridges_none():
     X = np.array([[0, 0, 0], [0, 0, 0.1], [0.1, 0, 5], [0.1, 0, 5.1], [0.09, 0, np.nan], [7, 7, 7]])
     assert groups_of(X, 0.4)[0] == [[0, 1], [2, 3, 4]]
