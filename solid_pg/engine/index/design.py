@@ -100,11 +100,6 @@ class Design:
         """A row of the table as the query type."""
         return f"ROW({', '.join(x.sql for x in operands(self.attributes, row))})::{self.name('query')}"
 
-    @staticmethod
-    def digest(packed: str) -> str:
-        """A hash of a packed row, by which an identical one is found."""
-        return f"hash_array_extended(ARRAY[{packed}], 0)"
-
     @cached_property
     def keys(self) -> list[str]:
         """The key's columns in the side table."""

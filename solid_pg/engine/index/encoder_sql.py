@@ -54,7 +54,7 @@ class EncoderSql:
         q = [f"q {self._query.type}"]
         labels = "STABLE PARALLEL SAFE"
         functions.sql("read", [f"t {design.relation.sql}"], self._query.type, design.as_query("(t)"), labels)
-        digest = design.digest(design.packing.sql(self._values))
+        digest = f"hash_array_extended(ARRAY[{design.packing.sql(self._values)}], 0)"
         functions.sql("digest", q, "bigint", digest, labels)
         cells = self._cells()
         returns = ", ".join(f"{name} {sql_type}" for name, (sql_type, _) in cells.items())

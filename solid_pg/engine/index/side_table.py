@@ -132,10 +132,10 @@ class SideTable:
         design, done = self._design, 0
         coordinates = Coordinates(db, design.packing, design.settings.profiles)
         learnt = {label for hashes in slot_hashes(db, design) for label in hashes}
-        select = f"""SELECT key, packed, {design.digest("packed")} AS digest, hashes
-                     FROM (SELECT {self.key_json("t")} AS key, {design.packing.row_sql("t")} AS packed, c.hashes
-                           FROM {self._table} t, {design.name("cells")}({design.as_query("t")}) c
-                           WHERE {condition} OFFSET 0) packed"""
+        query = design.as_query("t")
+        select = f"""SELECT {self.key_json("t")} AS key, {design.packing.row_sql("t")} AS packed,
+                            {design.name("digest")}({query}) AS digest, c.hashes
+                     FROM {self._table} t, {design.name("cells")}({query}) c WHERE {condition}"""
         insert = self.insert(self._records())
         for batch in db.batches(select, coordinates.batch_rows):
             sketches = design.coder.encoder.encode(coordinates.read([row["packed"] for row in batch]))
