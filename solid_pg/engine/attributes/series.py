@@ -23,6 +23,8 @@ _SUMS = {
 }
 # Single precision can square magnitudes between this and its inverse.
 _LARGEST_SINGLE = 1e15
+# In single precision a cosine is off by about 1e-7, which is 1% of this scale.
+_FINEST_COSINE = 1e-5
 
 
 class Series(Numeric):
@@ -65,7 +67,8 @@ END""",
         return replace(self, extreme=bool(self._needs_doubles(magnitude, scale)))
 
     def _needs_doubles(self, magnitude: float, scale: float) -> bool:
-        return not 1 / _LARGEST_SINGLE < magnitude < _LARGEST_SINGLE
+        nearly_parallel = self.metric == "cosine" and 0 < scale < _FINEST_COSINE
+        return nearly_parallel or not 1 / _LARGEST_SINGLE < magnitude < _LARGEST_SINGLE
 
     def packed(self, x: Operand) -> str:
         """A value of the wrong length is packed like a NULL, as all NaN."""

@@ -16,6 +16,7 @@ LEAST_TYPICAL = 1e-5
 _PAIR_CELLS = 2_000_000  # pairs * attributes: 16 MB, of which correlating holds a few copies
 _MOST_PAIRS = 100_000  # bounds the time; the sample's rows limit the precision long before
 _EXTRA_PAIRS = 2_000  # for a rare attribute, which random pairs would seldom share
+_PARALLEL = 1e-13  # a cosine distance that rounding the elements to single precision can cause, and so no scale
 _FEWEST_OBSERVATIONS = 3  # two points always correlate perfectly
 
 
@@ -43,7 +44,8 @@ def distance_matrix(values: Floats, metric: str) -> Floats:
     if metric == "cosine":
         norms = np.sqrt(squares)
         norms[norms == 0] = np.nan
-        return np.asarray(np.clip(1 - products / norms / norms.T, 0, 2))
+        distances = 1 - products / norms / norms.T
+        return np.asarray(np.where(distances < _PARALLEL, 0, distances.clip(max=2)))
     return np.asarray(np.sqrt(np.maximum(squares + squares.T - 2 * products, 0) * width / shared))
 
 

@@ -13,31 +13,9 @@ from solid_pg.engine.attributes.sampling import Sampler
 from solid_pg.engine.db.psycopg_database import PsycopgDatabase
 from solid_pg.engine.db.relation import describe
 from solid_pg.engine.distance import model
+from tests.engine.assorted import COLUMNS, TYPES
 from tests.queries import column, notices, one
 
-TYPES = """CREATE EXTENSION citext; CREATE EXTENSION pg_trgm;
-           CREATE TYPE "Grade" AS ENUM ('poor', 'fair', 'good', 'top');
-           CREATE COLLATION ci (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
-           CREATE DOMAIN spot AS point; CREATE DOMAIN words AS text[]"""
-GRADE = """(enum_range(NULL::"Grade"))[1 + i % 4]"""
-# Each column's values in row i, and its entry in metrics.
-COLUMNS = {
-    "price": ("exp(8 * random())", "log"),
-    "debt": ("round((random() - 0.3)::numeric * 1000, 2)", "log"),
-    "fee": ("(i % 9 * 1.25)::money", "l2"),
-    "stay": ("i * interval '7 hours'", "l2"),
-    "grade": (GRADE, "ordinal"),
-    "band": ("(ARRAY['low', 'MID', 'Top', ''])[1 + i % 4]::citext", ["low", "mid", "top"]),
-    "bearing": ("(350 + i % 21) % 360", {"cyclic": 360}),
-    "weekday": ("random() * 7", {"cyclic": 7}),
-    "opens": ("time '23:00' + i * interval '2 minutes'", "cyclic"),
-    "place": ("point((179.9 + random() / 5 + 180)::numeric % 360 - 180, 50 + random() / 5)::spot", "geo"),
-    "colour": ("(ARRAY['red', 'Red', 'blue', ' '])[1 + i % 4] COLLATE ci", "category"),
-    "zip": ("(i % 3 * 1000)::float8", "category"),
-    "tags": ("ARRAY['t' || i % 5, 'T' || i % 7, NULL]::citext[]", "jaccard"),
-    "grades": (f"ARRAY[{GRADE}, 'top']", "jaccard"),
-    "title": ("substr(md5((i % 8)::text), 1, 9) || ' ' || i", "trigram"),
-}
 METRICS = {name: metric for name, (_, metric) in COLUMNS.items()}
 BAD_ROWS = """INSERT INTO items (id, price, debt, grade, band, weekday, place, tags, title, zip) VALUES
            (61, 'inf', 'NaN', 'awful', 'other', '-inf', '(10,95)', '{{a},{b}}', '--', 'NaN'),
@@ -64,6 +42,19 @@ def measured(db, table="items"):
             FROM {table} t, {table} q, solid_explain(t, q) GROUP BY 1"""
     )
     return {name: np.reshape(cells, (math.isqrt(len(cells)), -1)) for name, cells in found}
+
+
+@pytest.mark.parametrize("column_type", ["vector(2)", "float8[]"])
+@pytest.mark.parametrize("step", [0, 1e-5])
+def test_rounding_does_not_pass_for_an_angle_between_parallel_vectors(db, column_type, step):
+    db.execute(
+        f"""CREATE TABLE items AS SELECT i AS id, ARRAY[i / 7.0 * cos(a), i / 7.0 * sin(a)]::{column_type} AS v
+            FROM generate_series(0, 30) i, LATERAL (SELECT 1 + i * {step} AS a) angle WHERE i > 0"""
+    )
+    db.execute("""CALL solid_fit('items', metrics => '{"v": "cosine"}')""")
+    squares = np.subtract.outer(np.arange(30), np.arange(30)) ** 2
+    expected = squares / squares[squares > 0].mean() * (step > 0)
+    assert measured(db)["v"] == pytest.approx(expected, abs=0.01)
 
 
 def test_distances_worked_out_by_hand(db):
