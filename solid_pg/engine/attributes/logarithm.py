@@ -68,12 +68,12 @@ class Logarithm(Scalar):
         return replace(self, origin=rounded(origin, unit, 2), unit=rounded(unit, unit, 2))
 
     def mapped(self, x: Operand) -> str:
-        value, origin, bounded = number(self, x), self.origin, None
-        if x.type_name in ("float8", "numeric"):
-            # PostgreSQL raises an error if the product overflows or underflows.
-            origin = origin or 1e-100
-            bounded = op(f"pg_catalog.abs({value})", "<", 1e200) if self.unit < 2 else None
-        return when(bounded, f"pg_catalog.asinh{op(op(value, '-', origin) if origin else value, '*', 2 / self.unit)}")
+        # PostgreSQL raises an error if the product overflows or underflows. The origin is the same for every type,
+        # because a query holds an integer as double precision, and must still equal its row.
+        value, origin = number(self, x), self.origin or 1e-100
+        overflows = x.type_name in ("float8", "numeric") and self.unit < 2
+        bounded = op(f"pg_catalog.abs({value})", "<", 1e200) if overflows else None
+        return when(bounded, f"pg_catalog.asinh{op(op(value, '-', origin), '*', 2 / self.unit)}")
 
     def unmapped(self, mapped: Floats) -> Floats:
         """Rounded to 12 digits, so that a value comes back as it was."""

@@ -34,5 +34,6 @@ def test_each_row_is_found_at_zero_and_is_deleted_whole(db, columns):
     assert column(db, "SELECT DISTINCT health FROM solid.status") == ["ok"]
     for query in ("q", "NULL::items, to_jsonb(q)"):
         assert column(db, f"SELECT DISTINCT distance FROM items q, solid_knn({query}, 1)") == [0]
+    assert column(db, "SELECT DISTINCT solid_dist(q, to_jsonb(q)) < 1e-9 FROM items q") == [True]
     db.execute("DELETE FROM items WHERE id > 10")
     assert sorted(column(db, "SELECT n.id FROM items q, solid_knn(q, 99) n WHERE q.id = 1")) == list(range(1, 11))
