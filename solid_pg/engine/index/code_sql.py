@@ -9,6 +9,7 @@ from solid_pg.methods.index.sketch import learnt
 # pgvector merges only 10 equal codes into a node, and more split the graph into islands. So a code's last coordinate
 # is one of 65,536 steps, chosen by the row's key. A step must not be lost in the type's precision.
 _JITTER = {"vector": "1e-10", "halfvec": "4e-9"}
+_OPERATORS = {"l1": "<+>", "l2": "<->"}
 
 
 def code(design: Design, graph: Graph, row: str) -> str:
@@ -45,6 +46,16 @@ def probe(design: Design, graph: Graph, sketch: str, swapped: str) -> str:
         if l1:
             parts.append(v.of(array(f"1 - 4 * {g}" for g in _impurities(design, labels))))
     return _stretched(design, graph, parts, v.constant([0]))
+
+
+def nearness(design: Design, graph: Graph, code: str, probe: str) -> str:
+    """What the graph orders its codes by."""
+    return Vectors(design.pgvector).apply(_OPERATORS[graph.metric], code, probe)
+
+
+def jitter(graph: Graph) -> float:
+    """The most that the codes of identical rows differ by."""
+    return 65_536 * float(_JITTER[graph.type])
 
 
 def _impurities(design: Design, labels: str) -> list[str]:

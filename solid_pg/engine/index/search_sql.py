@@ -14,6 +14,7 @@ from solid_pg.engine.db.database import SAFE_PATH, value
 from solid_pg.engine.db.quoting import array, literal
 from solid_pg.engine.distance.arithmetic import FLOAT
 from solid_pg.engine.index import guards_sql
+from solid_pg.engine.index.code_sql import jitter, nearness
 from solid_pg.engine.index.design import Design, Graph
 from solid_pg.engine.index.query_steps import QuerySteps
 from solid_pg.engine.index.ranking_sql import FILTERED, RankingSql
@@ -49,7 +50,7 @@ _GROWTH = 0.5
 # A plan made for one query skips the attributes that do not count. From this many rows, that repays the planning.
 _PLANNED_ROWS = 10_000
 # These settle which rows a statement asks for, and which rounds are accepted.
-_ROUND = {"n": "integer", "usual": FLOAT, "reach": "real", "trusting": "boolean"}
+_ROUND = {"n": "integer", "usual": FLOAT, "reach": "real", "own_nearness": FLOAT, "trusting": "boolean"}
 
 
 def _nested(code: str, depth: int) -> str:
@@ -131,7 +132,8 @@ END IF;"""
         variables |= {"graph": "integer", "answers": "bigint"} | dict.fromkeys(
             ("filtered", "beam", "walk", "ignored"), "text"
         )
-        digest = design.name("digest")
+        main, digest = design.graphs[0], design.name("digest")
+        variables["own_code"] = f"{design.pgvector}.{main.type}"
         resume = f"RETURN QUERY SELECT * FROM {design.name('resume')}(q, query, {guards_sql.PASSED});"
         restricted = f"pg_catalog.row_security_active({design.table}::pg_catalog.oid)"
         declarations = "\n".join(f"{name} {kind};" for name, kind in variables.items())
@@ -146,7 +148,7 @@ BEGIN
     -- A stored row has its sketch already. A row without any attribute is identical to none.
     identity := NULLIF({digest}(q), {value(design.functions.db, f"SELECT {digest}(NULL)")});
     stored := pg_relation_size({literal(design.side)}::regclass) / {literal(float(design.row_bytes))};
-    SELECT {", ".join(f"s.{column}" for column in design.sketch_columns)} INTO {own}
+    SELECT {", ".join(f"s.{column}" for column in design.sketch_columns)}, s.{main.column} INTO {own}, own_code
     FROM {design.side} s WHERE s.digest = identity ORDER BY {design.key_list("s")} LIMIT 1;
     {_nested(self._first_round(), 1)}
     IF NOT FOUND THEN
@@ -161,6 +163,7 @@ BEGIN
         usual := NULL;
     END IF;
     {_nested(steps.prepare(), 1)}
+    own_nearness := {nearness(design, main, "own_code", f"probe_{main.column}")} + {literal(jitter(main))};
 
     n := usual;
     widest := least(stored * {_JOINED if design.opaque else 1} / {_SKETCHES_PER_CANDIDATE}, {_LONGEST_WALK});
@@ -184,6 +187,8 @@ BEGIN
         IF n > {_WIDEST_BEAM} THEN
             walk := pg_catalog.current_setting('hnsw.iterative_scan', true);
             EXIT WHEN walk IS NULL;
+            -- If even this misses the query's own row, nothing links to that row, which says nothing of the others.
+            own_nearness := NULL;
             ignored := pg_catalog.set_config('hnsw.iterative_scan', 'relaxed_order', true);
         END IF;
         beam := pg_catalog.current_setting('hnsw.ef_search');

@@ -17,6 +17,9 @@ THIS_XACT = "pg_current_xact_id()::text::bigint"
 _PARALLEL_ROWS = 5_000  # a smaller graph is built too quickly to need workers
 # Above what pgvector holds for a node, beside its vector, while it builds.
 _NODE_BYTES = 1_200
+# Labels part the codes into distant clusters, in which a walk can stray. On six public tables, twice pgvector's
+# ef_construction made that over twice as rare, for 40% more time.
+_WITH_LABELS = " WITH (ef_construction = 128)"
 _NO_SHARED_MEMORY = ("53100", "53200")
 # Up to this size a row is sure to fit in a page beside its key, so its vectors can be stored ready for use.
 _PLAIN_BYTES = 4_000
@@ -93,6 +96,7 @@ class SideTable:
 
     def _build_graph(self, db: Backend, graph: Graph) -> None:
         opclass = f"{self._design.pgvector}.{graph.type}_{graph.metric}_ops"
+        options = _WITH_LABELS if self._design.labels and not graph.alone else ""
         [facts] = db.rows(
             f"""SELECT count(*) AS codes, pg_size_bytes(current_setting('maintenance_work_mem')) AS allowed,
                        current_setting('max_parallel_maintenance_workers')::integer AS workers FROM {self.name}"""
@@ -111,7 +115,7 @@ class SideTable:
             # PostgreSQL would pick workers by the table's bytes, and codes take few for the work of their graph.
             db.rows(f"ALTER TABLE {self.name} SET (parallel_workers = {workers})")
             with changed(db.rows, {"maintenance_work_mem": f"{memory // 1024}kB"}):
-                db.rows(f"CREATE INDEX ON {self.name} USING hnsw ({graph.column} {opclass})")
+                db.rows(f"CREATE INDEX ON {self.name} USING hnsw ({graph.column} {opclass}){options}")
             db.rows(f"ALTER TABLE {self.name} RESET (parallel_workers)")
 
         if facts["codes"] > _PARALLEL_ROWS:

@@ -3,9 +3,9 @@
 from solid_pg.engine import limits
 from solid_pg.engine.db.quoting import literal
 from solid_pg.engine.distance.arithmetic import FLOAT, ONE
+from solid_pg.engine.index.code_sql import nearness
 from solid_pg.engine.index.design import Graph
 from solid_pg.engine.index.ranking_sql import RankingSql
-from solid_pg.engine.index.vectors import Vectors
 
 CHECKED = 10
 """A round is judged on at least this many answers, since fewer say little."""
@@ -15,7 +15,6 @@ CHECKED = 10
 _DEPTH = 0.25
 # A round must keep this share of its usual candidates, after dead rows and those that fail the filter.
 _KEPT = 0.7
-_OPERATORS = {"l1": "<+>", "l2": "<->"}
 
 
 def _wanted(sql: RankingSql) -> str:
@@ -54,7 +53,7 @@ def _pool(sql: RankingSql, checked: str) -> str:
 def graph_round(sql: RankingSql, graph: Graph) -> str:
     """The answers among the `n` nearest codes; no rows unless they can be trusted."""
     design, x = sql.design, sql.variables
-    nearness = Vectors(design.pgvector).apply(_OPERATORS[graph.metric], f"s.{graph.column}", x[f"probe_{graph.column}"])
+    near = nearness(design, graph, f"s.{graph.column}", x[f"probe_{graph.column}"])
     indexed = sql.identical + (f" OR {sql.shares_rare}" if design.labels else "")
     checked, seen = f"greatest({x['k']}, {CHECKED})", "(SELECT pg_catalog.count(*) FROM candidates)"
     pool = _pool(sql, checked)
@@ -65,6 +64,9 @@ def graph_round(sql: RankingSql, graph: Graph) -> str:
         f"{seen}::{FLOAT} >= {x['usual']} * {literal(_KEPT)}",
         f"(s.farthest > {x['reach']}) IS NOT TRUE",
     ]
+    if not graph.alone:
+        # A walk that comes less near than the query's own row has strayed, as among rows of another label.
+        trusted.append(f"((SELECT s.nearness FROM walked s LIMIT 1) > {x['own_nearness']}) IS NOT TRUE")
     if design.measured:
         # Where the sketches rank the rows well, only the better half of the candidates is measured.
         half, most = not design.opaque and not graph.alone, f"greatest({x['n']} / 2, 2 * {checked})::bigint"
@@ -72,11 +74,11 @@ def graph_round(sql: RankingSql, graph: Graph) -> str:
         if half:
             statistics |= {"ranks": "count(*)", "mean_rank": f"avg(s.rank::{FLOAT})"}
             trusted.append(_early("rank", most))
-    return f"""WITH candidates AS MATERIALIZED (
-        SELECT s.*, pg_catalog.row_number() OVER () AS place
-        FROM (SELECT {sql.columns()}, {indexed} AS indexed
-              FROM {design.side} s WHERE s.digest IS NOT NULL ORDER BY {nearness} LIMIT {x["n"]}) s
-        WHERE {sql.passes(few=True)}
+    return f"""WITH walked AS MATERIALIZED (
+        SELECT {sql.columns()}, {indexed} AS indexed, {near} AS nearness
+        FROM {design.side} s WHERE s.digest IS NOT NULL ORDER BY nearness LIMIT {x["n"]}
+    ), candidates AS MATERIALIZED (
+        SELECT s.*, pg_catalog.row_number() OVER () AS place FROM walked s WHERE {sql.passes(few=True)}
     ), answers AS (
         SELECT * FROM ({pool} OFFSET 0) s WHERE {sql.later()}
         ORDER BY greatest(s.distance, {x["radius"]}) FETCH FIRST ({checked}) ROWS WITH TIES

@@ -107,6 +107,20 @@ def test_a_vector_alone_has_its_own_graph_and_finds_rows_that_lack_it(db):
     assert one(db, "SELECT alone FROM solid.indexes") == ["a1"]
 
 
+def test_a_walk_that_misses_the_stored_query_is_not_trusted(db):
+    table = indexed(db, 0, 4_000, "number number number")
+    [row] = table.rows(1, "num_nulls(a0, a1, a2) = 0")
+    # Rows that never entered the graph stand for rows that its links do not lead to.
+    graph = "UPDATE pg_index SET indisready = %s WHERE pg_get_indexdef(indexrelid) ~ 'hnsw'"
+    db.execute(graph, [False])
+    db.execute("INSERT INTO t SELECT -i, 0, %(a0)s + 0.05 + i / 1e4, %(a1)s, %(a2)s FROM generate_series(1, 15) i", row)
+    db.execute(graph, [True])
+    [query] = table.rows(1, "id = -1")
+    assert [key for key, _ in table.search(query, candidates=20) if key < 0] == [-1]
+    for options in ({}, {"filter": "id <> -1"}):
+        assert table.search(query, **options) == table.search(query, exact=True, **options)
+
+
 def test_an_unstored_query_stops_at_a_small_round_only_if_its_answers_lie_near(db):
     table = indexed(db, 2, 4_000, "narrow wide")
     [row] = table.rows(1, "a0 IS NOT NULL AND a1 IS NOT NULL")
