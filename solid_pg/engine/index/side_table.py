@@ -17,9 +17,9 @@ THIS_XACT = "pg_current_xact_id()::text::bigint"
 _PARALLEL_ROWS = 5_000  # a smaller graph is built too quickly to need workers
 # Above what pgvector holds for a node, beside its vector, while it builds.
 _NODE_BYTES = 1_200
-# Labels part the codes into distant clusters, in which a walk can stray. On six public tables, twice pgvector's
-# ef_construction made that over twice as rare, for 40% more time.
-_WITH_LABELS = " WITH (ef_construction = 128)"
+# A walk can stray into a tight cluster of codes. Labels make such clusters, and so do rows that have numbers but lack
+# their vectors. Twice pgvector's ef_construction made straying over twice as rare on seven tables, for 40% more time.
+_CLUSTERED = " WITH (ef_construction = 128)"
 _NO_SHARED_MEMORY = ("53100", "53200")
 # Up to this size a row is sure to fit in a page beside its key, so its vectors can be stored ready for use.
 _PLAIN_BYTES = 4_000
@@ -95,8 +95,10 @@ class SideTable:
         db.rows(f"GRANT SELECT ON {self.name} TO PUBLIC")
 
     def _build_graph(self, db: Backend, graph: Graph) -> None:
-        opclass = f"{self._design.pgvector}.{graph.type}_{graph.metric}_ops"
-        options = _WITH_LABELS if self._design.labels and not graph.alone else ""
+        design = self._design
+        opclass = f"{design.pgvector}.{graph.type}_{graph.metric}_ops"
+        clustered = design.labels or (design.numbers and design.vectors)
+        options = _CLUSTERED if clustered and not graph.alone else ""
         [facts] = db.rows(
             f"""SELECT count(*) AS codes, pg_size_bytes(current_setting('maintenance_work_mem')) AS allowed,
                        current_setting('max_parallel_maintenance_workers')::integer AS workers FROM {self.name}"""
