@@ -44,9 +44,8 @@ class Array(Series):
 
     def _needs_doubles(self, magnitude: float, scale: float) -> bool:
         """Unlike a vector, an array can hold small differences far from the origin."""
-        return (self.metric != "cosine" and magnitude > _FARTHEST_SINGLE * scale) or super()._needs_doubles(
-            magnitude, scale
-        )
+        far = self.metric != "cosine" and magnitude > _FARTHEST_SINGLE * scale
+        return far or super()._needs_doubles(magnitude, scale)
 
     def field_type(self, members: int) -> np.dtype[Any]:
         return sent_array(">f8", self.width)

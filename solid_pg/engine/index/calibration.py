@@ -138,9 +138,8 @@ def calibrated(db: Backend, design: Design, rows: int) -> tuple[IndexSettings, T
         unstored = altered.candidates(least)
         # A first round that saves less than half is not worth the times that it fails.
         count, reach = altered.near(least, (unstored or np.inf) / 2)
-        if (
-            unstored and reach is not None
-        ):  # The easy queries no longer get that far, and cannot make up for the others.
+        if unstored and reach is not None:
+            # The easy queries no longer get that far, and cannot make up for the others.
             altered.keep_hardest(reach)
             unstored = min(altered.candidates(unstored) or _CANDIDATES[-1], _MOST_RAISED * unstored)
     settings = replace(settings, table_rows=rows, candidates=candidates, reaches=reaches)

@@ -7,7 +7,8 @@ from solid_pg.methods.index.code import LARGEST_STRETCH, probe_signs
 from solid_pg.methods.index.sketch import learnt
 
 # pgvector merges only 10 equal codes into a node, and more split the graph into islands. So a code's last coordinate
-# is one of 65,536 steps, chosen by the row's key. A step must not be lost in the type's precision.
+# is one of these steps, chosen by the row's key. A step must not be lost in the type's precision.
+_STEPS = 65_536
 _JITTER = {"vector": "1e-10", "halfvec": "4e-9"}
 _OPERATORS = {"l1": "<+>", "l2": "<->"}
 
@@ -15,7 +16,7 @@ _OPERATORS = {"l1": "<+>", "l2": "<->"}
 def code(design: Design, graph: Graph, row: str) -> str:
     """Of a `row` of the side table."""
     v = Vectors(design.pgvector)
-    step = f"(hashtext(concat({design.key_list(row)})) & 65535) * {_JITTER[graph.type]}::double precision"
+    step = f"(hashtext(concat({design.key_list(row)})) & {_STEPS - 1}) * {_JITTER[graph.type]}::double precision"
     if graph.alone:
         return _stretched(design, graph, [f"{row}.{graph.alone.column}"], v.of(f"ARRAY[{step}]"))
     copies = 2 if graph.metric == "l1" else 1
@@ -55,7 +56,7 @@ def nearness(design: Design, graph: Graph, code: str, probe: str) -> str:
 
 def jitter(graph: Graph) -> float:
     """The most that the codes of identical rows differ by."""
-    return 65_536 * float(_JITTER[graph.type])
+    return _STEPS * float(_JITTER[graph.type])
 
 
 def _impurities(design: Design, labels: str) -> list[str]:

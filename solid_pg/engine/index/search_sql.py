@@ -80,12 +80,15 @@ class SearchSql:
     def _answer(self, statement: Callable[[RankingSql], str], plan_if: str | None = None) -> str:
         """The statement with the caller's filter in it, or planned for this query, or else with its kept plan."""
         ranking, using = partial(RankingSql, self._design, self._passed), f"USING {', '.join(self._passed)}"
-        planned = f"ELSIF {plan_if} THEN\n    RETURN QUERY EXECUTE {literal(statement(ranking(planned=True)))} {using};"
+        planned = ""
+        if plan_if:
+            text = literal(statement(ranking(planned=True)))
+            planned = f"ELSIF {plan_if} THEN\n    RETURN QUERY EXECUTE {text} {using};"
         return f"""IF filtered IS NOT NULL THEN
     RETURN QUERY EXECUTE pg_catalog.replace({literal(statement(ranking(planned=True, filtered=True)))},
         {literal(FILTERED)}, filtered)
     {using};
-{planned if plan_if else ""}
+{planned}
 ELSE
     RETURN QUERY {statement(ranking())};
 END IF;"""

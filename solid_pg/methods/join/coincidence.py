@@ -20,8 +20,7 @@ def twins_by_chance(distance: MeasuredDistance, rows: Array, groups: Array) -> f
     first, second = np.random.default_rng(0).choice(rows, (2, _SAMPLED_PAIRS, 1))
     agreeing = [
         float(np.mean(~(measure.between(first, second) > 0))) if isinstance(measure, Labels | Numbers) else 0.0
-        for measure, weight in zip(distance.measures, distance.weights, strict=True)
-        if weight
+        for measure in distance.counted
     ]
     return float(len(rows) * np.mean(groups[first] == groups[second]) * np.prod(agreeing))
 
@@ -39,7 +38,7 @@ def in_series(distance: MeasuredDistance, links: Pairs) -> bool:
     """
     taken = np.random.default_rng(0).permutation(len(links.rows))[:_SAMPLED_PAIRS]
     first, second = links.queries[taken, None], links.rows[taken, None]
-    counted = [measure for measure, weight in zip(distance.measures, distance.weights, strict=True) if weight]
+    counted = distance.counted
     differing = np.hstack([(m.between(first, second) > 0) | (m.present[first] != m.present[second]) for m in counted])
     patterns, counts = np.unique(differing, axis=0, return_counts=True)
     others = [not isinstance(measure, Labels | Numbers) for measure in counted]

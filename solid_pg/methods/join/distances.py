@@ -90,8 +90,13 @@ class MeasuredDistance(Distance):
         return _STEP_CELLS // len(self.measures)
 
     @property
+    def counted(self) -> list[Measure]:
+        """The measures that have a weight."""
+        return [measure for measure, weight in zip(self.measures, self.weights, strict=True) if weight]
+
+    @property
     def _sets(self) -> int:
-        return sum(isinstance(measure, Sets) for a, measure in enumerate(self.measures) if self.weights[a])
+        return sum(isinstance(measure, Sets) for measure in self.counted)
 
     def _total(self, first: Array, second: Array) -> Array:
         distances = np.stack([measure.between(first, second) for measure in self.measures])
@@ -104,7 +109,7 @@ class MeasuredDistance(Distance):
         return total
 
     def _blocks(self, rng: np.random.Generator) -> list[Block]:
-        counted = [(measure, weight) for measure, weight in zip(self.measures, self.weights, strict=True) if weight]
+        counted = zip(self.counted, self.weights[self.weights > 0], strict=True)
         width = max(_SET_WIDTHS // max(self._sets, 1), _NARROWEST_SET)
         return [block for measure, weight in counted if (block := measure.block(weight, width, rng))]
 

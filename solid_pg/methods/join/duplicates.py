@@ -45,7 +45,7 @@ def find(searcher: Searcher, distance: MeasuredDistance, radius: float | None) -
         answers[batch] = found
     answers = answers[rows]
     distances = distances_of(answers)
-    present = np.column_stack([m.present for m, w in zip(distance.measures, distance.weights, strict=True) if w])
+    present = np.column_stack([measure.present for measure in distance.counted])
     patterns, known = _numbered(np.packbits(present, axis=1)), present @ distance.weights[distance.weights > 0]
     if radius is None and coincidence.twins_by_chance(distance, everyone, searcher.groups) < _K:
         near = pairs(rows, answers, np.inf)

@@ -32,7 +32,7 @@ def test_every_sort_of_query_has_the_recall_of_an_exact_search(db, seed, kinds):
     # pgvector builds a graph at random, and on so few rows that decides whether the other sorts use it.
     with db.transaction():
         before = table.graph_scans()
-        recalls["on the graph"] = table.recall([(row, {}) for row in table.rows(30)])
+        assert table.recall([(row, {}) for row in table.rows(30)]) >= 0.9
         assert kinds is None or table.graph_scans() >= before + 20
     assert np.mean(list(recalls.values())) >= 0.97
     assert min(recalls.values()) >= 0.9, recalls
